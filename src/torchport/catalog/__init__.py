@@ -1,0 +1,1 @@
+"""Loads boards, CPUs, systems and recipes."""

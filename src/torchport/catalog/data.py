@@ -1,0 +1,82 @@
+"""The data files that ship with torchport."""
+
+import difflib
+import functools
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from torchport.errors import InputError
+from torchport.formats.records import from_plain, read_toml
+from torchport.model.artifact import Artifact
+from torchport.model.machine import Board, CpuModel, InstructionSet, System
+
+T = TypeVar("T")
+DATA = Path(__file__).parent.parent / "data"
+
+
+@dataclass(frozen=True)
+class Platform:
+    tools: tuple[str, ...]
+    sandbox: tuple[str, ...]
+    emulator_system: str
+    emulator: tuple[str, ...]
+    sysroot: tuple[str, ...]
+    python_headers: tuple[str, ...]
+    test_root: tuple[str, ...]
+    system_libraries: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class PureWheel:
+    file: Artifact
+    requires: tuple[str, ...] = ()
+
+
+def load(name: str, kind: type[T]) -> T:
+    path = DATA / f"{name}.toml"
+    return from_plain(read_toml(path), kind, path)
+
+
+@functools.cache
+def boards() -> dict[str, Board]:
+    return load("boards", dict[str, Board])
+
+
+@functools.cache
+def cpus() -> dict[str, CpuModel]:
+    return load("cpus", dict[str, CpuModel])
+
+
+@functools.cache
+def systems() -> dict[str, System]:
+    return load("systems", dict[str, System])
+
+
+@functools.cache
+def instruction_sets() -> dict[str, InstructionSet]:
+    return load("instruction_sets", dict[str, InstructionSet])
+
+
+def canaries(arch: str) -> dict[str, str]:
+    return load("canaries", dict[str, dict[str, str]]).get(arch, {})
+
+
+def platform() -> Platform:
+    return load("platform", Platform)
+
+
+def pure_wheels() -> dict[str, PureWheel]:
+    return load("wheels", dict[str, PureWheel])
+
+
+def known_name(kind: str, name: str, known: Iterable[str]) -> str:
+    """The catalog's spelling of `name`, or an error with the nearest names."""
+    names = list(known)
+    wanted = name.strip().lower()
+    if wanted in names:
+        return wanted
+    near = difflib.get_close_matches(wanted, names, 3, 0.5)
+    hint = f"Did you mean {' or '.join(near)}?" if near else f"The known ones are {', '.join(names)}."
+    raise InputError(f"There is no {kind} called {name!r}.", hint)

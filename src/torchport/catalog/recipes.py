@@ -1,0 +1,91 @@
+"""Finds recipes, and puts a stack of them in the order of building."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name, parse_wheel_filename
+from packaging.version import Version
+
+from torchport.catalog import data
+from torchport.errors import InputError
+from torchport.formats.records import from_plain, read_text, read_toml
+from torchport.model.artifact import Artifact, Artifacts
+from torchport.model.recipe import Recipe
+
+
+def recipe_folders() -> dict[str, Path]:
+    """By label. Those in TORCHPORT_RECIPES take the place of torchport's own."""
+    own = Path(__file__).parent.parent / "recipes"
+    extra = [Path(part).absolute() for part in os.environ.get("TORCHPORT_RECIPES", "").split(os.pathsep) if part]
+    return {path.parent.name: path.parent for root in (own, *extra) for path in sorted(root.glob("*/recipe.toml"))}
+
+
+def load_recipe(folder: Path) -> Recipe:
+    path = folder / "recipe.toml"
+    recipe = from_plain(read_toml(path), Recipe, path)
+    if recipe.label != folder.name:
+        raise InputError(f"{path} describes {recipe.label}.", "Give its folder that name.")
+    return replace(recipe, patches={patch.name: read_text(patch) for patch in sorted(folder.glob("patches/*.patch"))})
+
+
+def recipes_named(name: str) -> list[Recipe]:
+    """The newest first."""
+    found = [load_recipe(folder) for label, folder in recipe_folders().items() if label.rpartition("-")[0] == name]
+    return sorted(found, key=lambda recipe: Version(recipe.version), reverse=True)
+
+
+def supports(recipe: Recipe, python: str) -> bool:
+    return python in SpecifierSet(recipe.python or "")
+
+
+def resolve_stack(wanted: str, python: str, instruction_set: str) -> tuple[list[Recipe], Artifacts]:
+    """The recipes and the pure wheels that the requirement `wanted` leads to."""
+    recipes: dict[str, Recipe] = {}
+    order: list[Recipe] = []
+    wheels: dict[str, Artifact] = {}
+    pure = data.pure_wheels()
+    later = [wanted]
+
+    def add(text: str) -> None:
+        requirement = Requirement(text)
+        name = canonicalize_name(requirement.name)
+        if requirement.marker and not requirement.marker.evaluate({"python_version": python, "extra": ""}):
+            return
+        if name in pure:
+            wheels[name] = pure[name].file
+            later.extend(pure[name].requires)
+            version = parse_wheel_filename(pure[name].file.filename)[1]
+        else:
+            if name not in recipes:
+                recipe = recipes[name] = _for_instruction_set(_newest(requirement, python), instruction_set)
+                for need in recipe.needs:
+                    add(need)
+                order.append(recipe)
+                later.extend((*recipe.companions, *(recipe.wheel.requires if recipe.wheel else ())))
+            version = Version(recipes[name].version)
+        if version not in requirement.specifier:
+            raise InputError(f"A recipe needs {requirement}, but the stack has {name} {version}.", "Correct the recipe.")
+
+    while later:
+        add(later.pop(0))
+    return order, tuple(wheels.values())
+
+
+def _newest(requirement: Requirement, python: str) -> Recipe:
+    known = recipes_named(canonicalize_name(requirement.name))
+    for recipe in known:
+        if recipe.version in requirement.specifier and supports(recipe, python):
+            return recipe
+    offers = ", ".join(f"{recipe.version} (Python {recipe.python})" for recipe in known)
+    raise InputError(
+        f"There is no recipe for {requirement} on Python {python}.",
+        f"There are recipes for {offers}." if known else "Add one, as docs/recipes.md describes.",
+    )
+
+
+def _for_instruction_set(recipe: Recipe, instruction_set: str) -> Recipe:
+    overlay = recipe.overlays.get(instruction_set)
+    return replace(recipe, options={**recipe.options, **(overlay.options if overlay else {})}, overlays={})

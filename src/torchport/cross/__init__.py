@@ -1,0 +1,1 @@
+"""Compiling for another machine, and running the result."""

@@ -1,0 +1,1 @@
+"""Drivers for the build systems that recipes name."""

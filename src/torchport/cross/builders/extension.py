@@ -1,0 +1,73 @@
+"""Python packages whose recipe lists their extension modules, in place of running setup.py."""
+
+from pathlib import Path
+
+from torchport.cross.builders import ninja
+from torchport.cross.job import Job, OnFraction
+from torchport.errors import BuildError
+from torchport.model.recipe import Extension
+from torchport.system.files import copy_file, write_if_changed
+from torchport.system.process import Command, shell_line
+
+REVISION = 1
+INCREMENTAL = False
+_RULES = """\
+rule compile
+  command = $line -MD -MF $out.d -c $in -o $out
+  description = Compiling $out
+  depfile = $out.d
+  deps = gcc
+rule link
+  command = $line -shared $in -o $out $libraries
+  description = Linking $out
+"""
+
+
+def configure(job: Job) -> None:
+    """The graph is cheap, so it is written at each build."""
+
+
+def compile_fragile(job: Job) -> None:
+    """These packages are small enough to fail early as a whole."""
+
+
+def compile_all(job: Job, on_fraction: OnFraction) -> None:
+    steps = "".join(_steps(job, extension) for extension in job.recipe.extensions)
+    write_if_changed(job.binary / "build.ninja", _RULES + steps)
+    ninja.run(job, (), on_fraction)
+
+
+def install(job: Job, prefix: Path) -> None:
+    for extension in job.recipe.extensions:
+        path = job.expand(extension.path)
+        copy_file(job.binary / path, prefix / "site" / path)
+
+
+def _steps(job: Job, extension: Extension) -> str:
+    path = job.expand(extension.path)
+    flags = ["-O2", "-fPIC", "-DNDEBUG", f"-I{job.python.include}", *map(job.expand, extension.flags)]
+    sources = _sources(job, extension)
+    text, objects = "", []
+    for source in sources:
+        objects.append(ninja.escaped(f"objects/{path}/{source.relative_to(job.source)}.o"))
+        compiler = [job.cc] if source.suffix == ".c" else [job.cxx, "-std=c++17"]
+        text += f"build {objects[-1]}: compile {ninja.escaped(source)}\n  line = {_line([*compiler, *flags])}\n"
+    linker = job.cc if all(source.suffix == ".c" for source in sources) else job.cxx
+    libraries = _line([*map(job.expand, extension.link)])
+    return (
+        f"{text}build {ninja.escaped(path)}: link {' '.join(objects)}\n"
+        f"  line = {_line([linker])}\n  libraries = {libraries}\n"
+    )
+
+
+def _sources(job: Job, extension: Extension) -> list[Path]:
+    found = []
+    for pattern in extension.sources:
+        if not (matches := sorted(job.source.glob(pattern))):
+            raise BuildError(f"{job.recipe.label} has no file {pattern}.", "Correct `sources` in its recipe.")
+        found += matches
+    return found
+
+
+def _line(words: Command) -> str:
+    return shell_line(words).replace("$", "$$")

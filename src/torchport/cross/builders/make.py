@@ -1,0 +1,38 @@
+"""Makefiles that build in their source tree. The recipe's hooks install."""
+
+import itertools
+from pathlib import Path
+
+from torchport.cross.job import Job, OnFraction
+
+REVISION = 1
+INCREMENTAL = False
+
+
+def configure(job: Job) -> None:
+    """A Makefile takes its options when it runs."""
+
+
+def compile_fragile(job: Job) -> None:
+    if job.recipe.fragile:
+        job.run([*_make(job), *job.recipe.fragile], cwd=job.source)
+
+
+def compile_all(job: Job, on_fraction: OnFraction) -> None:
+    lines = itertools.count(1)
+    job.run(
+        [*_make(job), *job.recipe.targets],
+        cwd=job.source,
+        # With no dependency files, ccache would preprocess everything a second time.
+        env={"CCACHE_DISABLE": "1"},
+        on_line=lambda _: on_fraction(min(1, next(lines) / max(job.recipe.cost.steps, 1))),
+    )
+
+
+def install(job: Job, prefix: Path) -> None:
+    """Makefiles share no convention for this."""
+
+
+def _make(job: Job) -> list[str]:
+    tools = {"CC": job.cc, "CXX": job.cxx, "AR": "llvm-ar", "RANLIB": "llvm-ranlib"}
+    return ["make", f"-j{job.jobs}", *(f"{name}={value}" for name, value in {**tools, **job.options()}.items())]

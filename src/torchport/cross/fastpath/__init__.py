@@ -1,0 +1,1 @@
+"""Precompiled headers and batches, and the check that they leave meaning alone."""

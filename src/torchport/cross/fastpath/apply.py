@@ -1,0 +1,90 @@
+"""Rewrites CMake's build graph to compile stored batches, with precompiled headers."""
+
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from torchport.cross.job import Job
+from torchport.cross.source_tree import source_key
+from torchport.formats.ninja import Compile, Graph, compile_statement, read_graph, replace_inputs
+from torchport.formats.records import from_plain, read_json
+from torchport.model.batches import Batch, StoredBatches
+from torchport.model.recipe import Recipe
+from torchport.system.files import key_of, write_if_changed
+
+PRECOMPILE_FLAGS = ("-x", "c++-header", "-fpch-instantiate-templates", "-Xclang", "-fno-pch-timestamp")
+STORED_NAME = "batches.json"
+
+
+def read_stored(folder: Path | None) -> StoredBatches | None:
+    if folder is None or not (path := folder / STORED_NAME).exists():
+        return None
+    return from_plain(read_json(path), StoredBatches, path)
+
+
+def checked_name(job: Job) -> str:
+    return f"{job.instruction_set_name}/{job.python.version}"
+
+
+def checked_key(recipe: Recipe) -> str:
+    return key_of(source_key(recipe), recipe.options)
+
+
+def usable_batches(job: Job, stored: StoredBatches) -> list[Batch]:
+    """Only what passed the check with these very sources, on this instruction set."""
+    passed = [name for name, key in stored.checked.items() if key == checked_key(job.recipe)]
+    native = any(name.startswith(f"{job.instruction_set_name}/") for name in passed)
+    bindings = checked_name(job) in passed
+    return [batch for batch in stored.batches if (bindings if stored.groups[batch.group].uses_python else native)]
+
+
+def steps_by_file(job: Job, graph: Graph) -> dict[str, Compile]:
+    """By path in the source tree. A file that several targets compile is left out."""
+    found: dict[str, list[Compile]] = {}
+    for step in graph.compiles_for(job.recipe.targets):
+        if step.source.startswith(f"{job.source}/"):
+            found.setdefault(step.source.removeprefix(f"{job.source}/"), []).append(step)
+    return {name: steps[0] for name, steps in found.items() if len(steps) == 1}
+
+
+def write_fast_graph(job: Job) -> str:
+    """Returns the name of the Ninja file to build from."""
+    stored = read_stored(job.recipe_folder)
+    if stored is None:
+        return "build.ninja"
+    graph = read_graph(job.binary / "build.ninja")
+    steps = steps_by_file(job, graph)
+    statements: dict[str, str] = {}
+    replacements: dict[str, str] = {}
+    for batch in usable_batches(job, stored):
+        members = [steps[name] for name in batch.files if name in steps]
+        if len(members) != len(batch.files) or len({member.settings for member in members}) != 1:
+            continue
+        flags = needs = ""
+        if headers := stored.groups[batch.group].precompile:
+            header = f"fastpath/{batch.group}-{key_of(members[0].settings)[:8]}.hpp"
+            write_if_changed(job.binary / header, header_text(headers))
+            needs = f"{header}.pch"
+            flags = f"-include-pch {needs}"
+            statements[needs] = compile_statement(members[0], needs, header, " ".join(PRECOMPILE_FLAGS))
+        source = f"fastpath/{batch.group}-{Path(batch.files[0]).stem}-{key_of(batch.files)[:6]}.cpp"
+        write_if_changed(job.binary / source, batch_text([job.source / name for name in batch.files]))
+        statements[source] = compile_statement(members[0], f"{source}.o", source, flags, needs)
+        replacements |= {member.output: "" for member in members} | {members[0].output: f"{source}.o"}
+    write_if_changed(job.binary / "fast.ninja", replace_inputs(graph.text, replacements) + "".join(statements.values()))
+    return "fast.ninja"
+
+
+def header_text(headers: Iterable[str]) -> str:
+    return "".join(f"#include <{header}>\n" for header in headers)
+
+
+def batch_text(sources: Sequence[Path]) -> str:
+    """Each file's own macros end with it."""
+    lines = []
+    for source in sources:
+        macros = sorted(set(re.findall(r"^\s*#\s*(?:define|undef)\s+(\w+)", source.read_text(errors="replace"), re.M)))
+        lines += [f'#pragma push_macro("{macro}")' for macro in macros]
+        lines.append(f'#include "{source}"')
+        lines += [f'#pragma pop_macro("{macro}")' for macro in macros]
+    return "\n".join(lines) + "\n"

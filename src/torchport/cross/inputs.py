@@ -1,0 +1,37 @@
+"""Pinned files, unpacked once into the cache."""
+
+from pathlib import Path
+
+from torchport.events import Step
+from torchport.formats.archives import unpack_deb
+from torchport.model.artifact import Artifacts
+from torchport.sources import conda
+from torchport.sources.download import Downloader
+from torchport.system.files import key_of
+
+
+def key_of_files(artifacts: Artifacts) -> str:
+    return key_of(sorted(artifact.sha256 for artifact in artifacts))
+
+
+def debian_root(downloader: Downloader, packages: Artifacts) -> Path:
+    def fill(root: Path) -> None:
+        files = [downloader.file(package) for package in packages]
+        downloader.cache.listener(Step(f"Unpacking {len(files)} Debian packages"))
+        for file in files:
+            unpack_deb(file, root)
+
+    return downloader.cache.ensure("roots", key_of_files(packages), fill)
+
+
+def conda_prefix(downloader: Downloader, packages: Artifacts) -> Path:
+    cache = downloader.cache
+
+    def fill(prefix: Path) -> None:
+        files = [downloader.file(package) for package in packages]
+        cache.listener(Step(f"Unpacking {len(files)} conda-forge packages"))
+        with cache.lock("conda", "packages"):
+            conda.install(cache, files, prefix)
+
+    # A cache that was moved needs them installed again, since they record their own path.
+    return cache.ensure("tools", key_of(key_of_files(packages), str(cache.root)), fill)

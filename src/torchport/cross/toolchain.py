@@ -1,0 +1,76 @@
+"""clang, aimed at one instruction set and its sysroot."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from torchport.cross.inputs import conda_prefix, debian_root, key_of_files
+from torchport.model.lock import Lock
+from torchport.model.machine import InstructionSet
+from torchport.sources.download import Downloader
+from torchport.system.files import key_of, write_if_changed
+from torchport.system.process import shell_line
+
+# From version 18 clang mangles some templates unlike GCC, and GCC-built extensions would not link.
+_COMPATIBILITY = ("-fclang-abi-compat=17",)
+
+
+def toolchain_key(lock: Lock) -> str:
+    isa = lock.instruction_set
+    return key_of(isa.triple, isa.flags, _COMPATIBILITY, key_of_files(lock.tools), key_of_files(lock.sysroot))
+
+
+@dataclass(frozen=True)
+class Toolchain:
+    isa: InstructionSet
+    tools: Path
+    sysroot: Path
+    cache_root: Path
+
+    @classmethod
+    def unpack(cls, lock: Lock, downloader: Downloader) -> "Toolchain":
+        tools, sysroot = conda_prefix(downloader, lock.tools), debian_root(downloader, lock.sysroot)
+        return cls(lock.instruction_set, tools, sysroot, downloader.cache.root)
+
+    def tool(self, name: str) -> Path:
+        return self.tools / "bin" / name
+
+    def library_folders(self, root: Path) -> list[Path]:
+        """Where a Debian root keeps libraries."""
+        return [root / "usr/lib" / self.isa.triple, root / "lib" / self.isa.triple]
+
+    def compiler(self, driver: str, work: Path) -> list[str]:
+        return [
+            str(self.tool(driver)),
+            "--no-default-config",
+            f"--target={self.isa.triple}",
+            f"--sysroot={self.sysroot}",
+            f"--gcc-install-dir={self.sysroot}/usr/lib/gcc/{self.isa.triple}/{self.isa.gcc}",
+            *self.isa.flags,
+            *_COMPATIBILITY,
+            # Keeps this machine's paths out of the wheels.
+            f"-ffile-prefix-map={self.cache_root}=/torchport",
+            f"-ffile-prefix-map={work}=/torchport",
+            "-fuse-ld=lld",
+            "-Qunused-arguments",
+        ]
+
+    def write_compilers(self, work: Path) -> None:
+        """`cc` and `c++` as single words, which every build system accepts."""
+        for name, driver in (("cc", "clang"), ("c++", "clang++")):
+            line = shell_line([self.tool("ccache"), *self.compiler(driver, work)])
+            write_if_changed(work / "bin" / name, f'#!/bin/sh\nexec {line} "$@"\n', executable=True)
+
+    def environment(self) -> dict[str, str]:
+        return {
+            "CCACHE_DIR": str(self.cache_root / "ccache"),
+            "CCACHE_CONFIGPATH": "/dev/null",
+            "CCACHE_MAXSIZE": "5G",
+            # Hashes the compiler's own list of headers, which saves preprocessing twice.
+            "CCACHE_DEPEND": "1",
+            "CCACHE_SLOPPINESS": "pch_defines,time_macros,include_file_mtime,include_file_ctime",
+            "SOURCE_DATE_EPOCH": "315532800",
+            "GIT_CEILING_DIRECTORIES": str(self.cache_root.resolve()),
+            "PYTHONDONTWRITEBYTECODE": "1",
+            "PYTHONNOUSERSITE": "1",
+            "PYTHONHASHSEED": "0",
+        }

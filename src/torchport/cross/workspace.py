@@ -1,0 +1,138 @@
+"""Gives each recipe of a lock its key, its prefix and its work folder."""
+
+import contextlib
+import importlib.util
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Protocol
+
+from torchport.catalog.recipes import recipe_folders
+from torchport.cross.builders import cmake, extension, make, meson
+from torchport.cross.emulator import Emulator, write_launcher
+from torchport.cross.inputs import conda_prefix, debian_root, key_of_files
+from torchport.cross.job import Job, OnFraction
+from torchport.cross.log import BuildLog
+from torchport.cross.python import PythonHeaders
+from torchport.cross.source_tree import prepare_source, source_key
+from torchport.cross.toolchain import Toolchain, toolchain_key
+from torchport.formats.records import to_plain
+from torchport.model.lock import Lock, LockedRecipe
+from torchport.sources.download import Downloader
+from torchport.system.files import empty_folder, key_of, point_link, sha256_of, write_if_changed
+
+
+class Builder(Protocol):
+    REVISION: int
+    """Raise it when the builder's results change."""
+    INCREMENTAL: bool
+    """Whether its work folder can be trusted after the recipe has changed."""
+
+    def configure(self, job: Job) -> None: ...
+    def compile_fragile(self, job: Job) -> None: ...
+    def compile_all(self, job: Job, on_fraction: OnFraction) -> None: ...
+    def install(self, job: Job, prefix: Path) -> None: ...
+
+
+BUILDERS: dict[str, Builder] = {"cmake": cmake, "meson": meson, "make": make, "extension": extension}
+
+
+class Workspace:
+    def __init__(self, lock: Lock, downloader: Downloader) -> None:
+        self.lock = lock
+        self.downloader = downloader
+        self.cache = downloader.cache
+        self._folders = recipe_folders()
+        self._configuration_keys: dict[str, str] = {}
+        self.prefix_names: dict[str, str] = {}
+        for locked in lock.recipes:
+            self._add_keys(locked)
+
+    def _add_keys(self, locked: LockedRecipe) -> None:
+        recipe = locked.recipe
+        configuration = self._configuration_keys[recipe.name] = key_of(
+            source_key(recipe),
+            recipe.options,
+            toolchain_key(self.lock),
+            key_of_files(self.lock.python.headers) if recipe.python else None,
+            key_of_files(locked.host_packages),
+            key_of_files(locked.system_packages),
+            [self.prefix_names[name] for name in self.needs_of(locked)],
+            BUILDERS[recipe.builder].REVISION,
+        )
+        folder = self._folders.get(recipe.label)
+        beside = sorted(path for path in folder.iterdir() if path.suffix in (".py", ".json")) if folder else []
+        installed = (recipe.targets, recipe.packages, recipe.licences, [to_plain(each) for each in recipe.extensions])
+        key = key_of(configuration, installed, [sha256_of(path) for path in beside])
+        self.prefix_names[recipe.name] = f"{recipe.label}-{key}"
+
+    @staticmethod
+    def needs_of(locked: LockedRecipe) -> list[str]:
+        return [need.partition("==")[0] for need in locked.recipe.needs]
+
+    def prefix(self, name: str) -> Path:
+        return self.cache.root / "prefixes" / self.prefix_names[name]
+
+    def is_built(self, name: str) -> bool:
+        return self.cache.has("prefixes", self.prefix_names[name])
+
+    def work_folder(self, locked: LockedRecipe) -> Path:
+        """Not keyed by the system or the Python, so that those recompile only the bindings."""
+        name = f"{locked.recipe.label}-{self.lock.instruction_set_name}-{toolchain_key(self.lock)[:8]}"
+        return self.cache.root / "work" / name
+
+    @contextlib.contextmanager
+    def configured(self, locked: LockedRecipe, jobs: int) -> Iterator[Job]:
+        """Holds the recipe's work folder, with its sources in place and its build system configured."""
+        work, builder = self.work_folder(locked), BUILDERS[locked.recipe.builder]
+        key = self._configuration_keys[locked.recipe.name]
+        with self.cache.lock("work", work.name):
+            stamp = work / "configuration.key"
+            current = stamp.exists() and stamp.read_text() == key
+            if not current:
+                stamp.unlink(missing_ok=True)
+                if not builder.INCREMENTAL:
+                    empty_folder(work)
+            job = self._job(locked, work, jobs)
+            prepare_source(job, self.downloader)
+            if not current:
+                run_hook(job, "before_configure")
+                builder.configure(job)
+                write_if_changed(stamp, key)
+            yield job
+
+    def _job(self, locked: LockedRecipe, work: Path, jobs: int) -> Job:
+        lock, downloader = self.lock, self.downloader
+        toolchain = Toolchain.unpack(lock, downloader)
+        toolchain.write_compilers(work)
+        empty_folder(work / "tmp")
+        job = Job(
+            recipe=locked.recipe,
+            recipe_folder=self._folders.get(locked.recipe.label),
+            work=work,
+            instruction_set_name=lock.instruction_set_name,
+            toolchain=toolchain,
+            python=PythonHeaders.unpack(lock, downloader),
+            # Through links, so that a rebuilt dependency does not change every command line.
+            needs={name: point_link(work / "needs" / name, self.prefix(name)) for name in self.needs_of(locked)},
+            host=conda_prefix(downloader, locked.host_packages) if locked.host_packages else None,
+            system=debian_root(downloader, locked.system_packages) if locked.system_packages else None,
+            jobs=jobs,
+            log=BuildLog(self.cache.root / "logs" / f"{work.name}.log", locked.recipe.label),
+        )
+        libraries = ":".join(f"{prefix}/lib" for prefix in job.needs.values())
+        qemu = Emulator.unpack(lock, downloader).command(lock.baseline.model, toolchain.sysroot)
+        write_launcher(job.emulator, [*qemu, *(["-E", f"LD_LIBRARY_PATH={libraries}"] if libraries else [])])
+        write_if_changed(job.cpuinfo, lock.baseline.cpuinfo)
+        job.binary.mkdir(exist_ok=True)
+        return job
+
+
+def run_hook(job: Job, name: str, *arguments: object) -> None:
+    """Calls a function of the recipe's hooks.py, if it has one."""
+    if job.recipe_folder and (path := job.recipe_folder / "hooks.py").exists():
+        spec = importlib.util.spec_from_file_location("hooks", path)
+        assert spec and spec.loader
+        hooks = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(hooks)
+        if hasattr(hooks, name):
+            getattr(hooks, name)(job, *arguments)

@@ -1,0 +1,39 @@
+"""Every failure that users see: a cause, a next step and an exit status."""
+
+
+class TorchportError(Exception):
+    exit_status = 4
+
+    def __init__(self, message: str, hint: str = "") -> None:
+        super().__init__(message)
+        self.message = message
+        self.hint = hint
+
+    def __str__(self) -> str:
+        return f"{self.message}\n{self.hint}" if self.hint else self.message
+
+
+class InputError(TorchportError):
+    """A name, an option or a file that torchport cannot use."""
+
+    exit_status = 2
+
+
+class DownloadError(TorchportError):
+    """An input could not be fetched, or was not the one that was pinned."""
+
+    exit_status = 3
+
+
+class BuildError(TorchportError):
+    """A tool failed, or its result is not what the recipe asked for."""
+
+    exit_status = 4
+
+
+def disk_full(where: object) -> BuildError:
+    return BuildError(
+        f"The disk is full at {where}.",
+        "Free some space (see `torchport cache`), or set TORCHPORT_CACHE to a larger disk. "
+        "The same command then resumes.",
+    )

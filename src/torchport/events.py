@@ -1,0 +1,34 @@
+"""What the library tells its caller while it works."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Step:
+    """A new piece of work has begun."""
+
+    title: str
+
+
+@dataclass(frozen=True)
+class Progress:
+    """How far the compiling has come, over all recipes."""
+
+    fraction: float
+    seconds_left: float
+
+
+@dataclass(frozen=True)
+class Note:
+    """Something that the user should read."""
+
+    text: str
+
+
+Event = Step | Progress | Note
+Listener = Callable[[Event], None]
+
+
+def ignore(_: object) -> None:
+    """The listener of a caller that gave none."""

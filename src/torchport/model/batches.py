@@ -1,0 +1,46 @@
+"""The fast path of a recipe: which files share a precompiled header and a compiler run."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Group:
+    """Files that may be batched together."""
+
+    files: tuple[str, ...]
+    precompile: tuple[str, ...] = ()
+    uses_python: bool = False
+
+
+@dataclass(frozen=True)
+class BatchRules:
+    """fastpath.toml, which a maintainer writes."""
+
+    groups: dict[str, Group]
+    alone: tuple[str, ...] = ()
+    baselines: tuple[str, ...] = ()
+    """Headers that the check may precompile for files that include them anyway."""
+    harmless_macros: tuple[str, ...] = ()
+    """Macros that only police includes."""
+    max_files: int = 16
+    max_kb: int = 300
+
+
+@dataclass(frozen=True)
+class Batch:
+    group: str
+    files: tuple[str, ...]
+    passed: tuple[str, ...] = ()
+    """For each file, the signatures of its code under which it has passed the check here."""
+
+
+@dataclass(frozen=True)
+class StoredBatches:
+    """batches.json, which `torchport batches` writes."""
+
+    groups: dict[str, Group]
+    checked: dict[str, str] = field(default_factory=dict)
+    """For each "instruction set/Python" that passed, the key of the sources and options that it had."""
+    batches: tuple[Batch, ...] = ()
+    left_alone: dict[str, str] = field(default_factory=dict)
+    """The files that the check turned away, and why."""

@@ -1,0 +1,56 @@
+"""Everything that a build needs to know, with nothing left to choose."""
+
+from dataclasses import dataclass
+
+from torchport.model.artifact import Artifacts
+from torchport.model.machine import Emulation, InstructionSet
+from torchport.model.recipe import Recipe
+from torchport.model.target import Target
+
+LOCK_NAME = "torchport.lock"
+
+
+@dataclass(frozen=True)
+class TargetPython:
+    version: str
+    extension_suffix: str
+    headers: Artifacts
+
+    @property
+    def tag(self) -> str:
+        return "cp" + self.version.replace(".", "")
+
+
+@dataclass(frozen=True)
+class LockedRecipe:
+    recipe: Recipe
+    host_packages: Artifacts
+    system_packages: Artifacts
+
+
+@dataclass(frozen=True, kw_only=True)
+class Lock:
+    format_version: int = 1
+    target: Target
+    host: str
+    instruction_set_name: str
+    instruction_set: InstructionSet
+    baseline: Emulation
+    """The oldest CPU of the instruction set, which runs the tests of configuring."""
+    emulation: Emulation
+    python: TargetPython
+    system_libraries: tuple[str, ...]
+    """Patterns for the libraries that the bare system has. All others are bundled."""
+    tools: Artifacts
+    sandbox: Artifacts
+    emulator: Artifacts
+    sysroot: Artifacts
+    test_root: Artifacts
+    recipes: tuple[LockedRecipe, ...]
+    """In the order of building."""
+    wheels: Artifacts
+    """Dependencies in pure Python."""
+
+    @property
+    def wheel_tag(self) -> str:
+        return f"{self.python.tag}-{self.python.tag}-linux_{self.instruction_set.arch}"

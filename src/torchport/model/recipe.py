@@ -1,0 +1,93 @@
+"""How one package is built. docs/recipes.md explains each key."""
+
+import re
+from dataclasses import dataclass, field
+from pathlib import PurePosixPath
+from typing import Literal
+
+from torchport.model.artifact import Artifacts
+
+
+@dataclass(frozen=True)
+class Source:
+    places: Artifacts
+    into: str = "."
+    take: str = "*"
+    """A pattern for the folder of the archive to use."""
+
+    def __post_init__(self) -> None:
+        for path in map(PurePosixPath, (self.into, self.take)):
+            if path.is_absolute() or ".." in path.parts:
+                raise ValueError(f"{path} leads outside the source tree")
+
+
+@dataclass(frozen=True)
+class Extension:
+    path: str
+    """Where it goes in the wheel. `{suffix}` is the target Python's suffix."""
+    sources: tuple[str, ...]
+    flags: tuple[str, ...] = ()
+    link: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class WheelInfo:
+    summary: str
+    licence: str
+    requires: tuple[str, ...] = ()
+    extras: tuple[str, ...] = ()
+    entry_points: dict[str, dict[str, str]] = field(default_factory=dict)
+    checks: tuple[str, ...] = ()
+    """The suites under payloads/checks that test it."""
+
+
+@dataclass(frozen=True)
+class Cost:
+    """Measured on a reference machine. It steers estimates, never results."""
+
+    cpu_s: float = 10
+    job_mb: int = 300
+    disk_mb: int = 50
+    steps: int = 0
+    """The lines that a Makefile prints, for progress."""
+    weights: dict[str, float] = field(default_factory=dict)
+    """Relative costs of Ninja's outputs, by the first pattern that matches."""
+
+
+@dataclass(frozen=True)
+class Overlay:
+    options: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    name: str
+    version: str
+    builder: Literal["cmake", "meson", "make", "extension"]
+    python: str | None = None
+    """The Pythons that it supports. None for a library that uses no Python."""
+    needs: tuple[str, ...] = ()
+    host_needs: tuple[str, ...] = ()
+    system_needs: tuple[str, ...] = ()
+    companions: tuple[str, ...] = ()
+    sources: tuple[Source, ...]
+    patches: dict[str, str] = field(default_factory=dict)
+    options: dict[str, str] = field(default_factory=dict)
+    overlays: dict[str, Overlay] = field(default_factory=dict)
+    targets: tuple[str, ...] = ()
+    fragile: tuple[str, ...] = ()
+    expect: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    packages: dict[str, str] = field(default_factory=dict)
+    extensions: tuple[Extension, ...] = ()
+    licences: tuple[str, ...]
+    compiled_out: tuple[str, ...] = ()
+    wheel: WheelInfo | None = None
+    cost: Cost = Cost()
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"\w[\w.-]*", self.label):
+            raise ValueError(f"{self.label!r} is not a package's name and version")
+
+    @property
+    def label(self) -> str:
+        return f"{self.name}-{self.version}"

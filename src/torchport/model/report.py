@@ -1,0 +1,68 @@
+"""What a build and its tests found."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from torchport.model.artifact import Artifacts
+from torchport.model.target import Target
+
+REPORT_NAME = "report.json"
+
+
+@dataclass(frozen=True)
+class Compiled:
+    name: str
+    version: str
+    cpu_s: float
+    """Of the run that finished it, which is less than a cold build if it resumed."""
+    peak_job_mb: int
+    sources: Artifacts
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """Modelled from the recipes' costs, for what is still to compile."""
+
+    jobs: int
+    seconds: int
+    memory_mb: int
+    disk_mb: int
+
+
+@dataclass(frozen=True)
+class PackedWheel:
+    file: str
+    sha256: str
+    bundled: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class CheckResult:
+    name: str
+    outcome: Literal["passed", "failed", "skipped"]
+    detail: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class TestReport:
+    __test__ = False  # for pytest, in the programs of users who import it
+
+    passed: int
+    failed: int
+    skipped: int
+    ran_on: str
+    isolated: bool
+    checks: tuple[CheckResult, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Report:
+    format_version: int = 1
+    target: Target
+    reached: Literal["fetched", "preflight", "tested"]
+    estimate: Estimate | None = None
+    packages: tuple[Compiled, ...] = ()
+    compiled_out: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    wheels: tuple[PackedWheel, ...] = ()
+    isolated: bool | None = None
+    tests: TestReport | None = None

@@ -1,0 +1,53 @@
+import shutil
+from pathlib import Path
+
+from torchport.cross.job import Job
+from torchport.system.files import copy_file, remove, write_if_changed
+
+_SLEEF_GENERATORS = {
+    "libm": ("mkrename", "mkalias", "mkdisp", "mkrename_gnuabi", "mkmasked_gnuabi"),
+    "common": ("addSuffix",),
+}
+_LIBRARIES = ("c10", "shm", "torch", "torch_cpu", "torch_global_deps", "torch_python")
+_TORCHGEN_DATA = {
+    "ATen/native/native_functions.yaml": "aten/src/ATen/native/native_functions.yaml",
+    "ATen/native/tags.yaml": "aten/src/ATen/native/tags.yaml",
+    "ATen/templates": "aten/src/ATen/templates",
+    "autograd": "tools/autograd",
+}
+
+
+def before_configure(job: Job) -> None:
+    # Its headers are used only by torch.distributed, but CMake wants the folder.
+    (job.source / "third_party/opentelemetry-cpp/api/include").mkdir(parents=True, exist_ok=True)
+    # Without this, the version gets the suffix of a development build.
+    write_if_changed(job.source / "version.txt", job.recipe.version + "\n")
+    sleef, programs = job.source / "third_party/sleef/src", job.work / "sleef-host/bin"
+    programs.mkdir(parents=True, exist_ok=True)
+    for folder, names in _SLEEF_GENERATORS.items():
+        for name in names:
+            if not (programs / name).exists():
+                source = sleef / folder / f"{name}.c"
+                job.run(["clang", "-O1", "-fuse-ld=lld", f"-I{sleef}/common", source, "-o", programs / name])
+
+
+def after_install(job: Job, prefix: Path) -> None:
+    """What setup.py adds to CMake's results."""
+    site, installed = prefix / "site", job.work / "install"
+    torch = site / "torch"
+    for unused in ("torch/lib", "functorch/benchmarks", "functorch/docs", "functorch/examples", "functorch/notebooks"):
+        remove(site / unused)
+    for name in _LIBRARIES:
+        copy_file(installed / f"lib/lib{name}.so", torch / f"lib/lib{name}.so")
+    copy_file(installed / "bin/torch_shm_manager", torch / "bin/torch_shm_manager")
+    shutil.copytree(installed / "include", torch / "include", ignore=shutil.ignore_patterns("google", "onnx"))
+    for name in ("ATen", "Caffe2", "Torch"):
+        shutil.copytree(installed / "share/cmake" / name, torch / "share/cmake" / name)
+    for destination, name in _TORCHGEN_DATA.items():
+        copy = shutil.copytree if (job.source / name).is_dir() else copy_file
+        copy(job.source / name, site / "torchgen/packaged" / destination)
+
+    suffix = job.python.extension_suffix
+    copy_file(job.binary / "functorch/functorch.so", site / f"functorch/_C{suffix}")
+    stub = [job.source / "torch/csrc/stub.c", f"-I{job.python.include}", f"-L{torch}/lib", "-ltorch_python"]
+    job.run([job.cc, "-O2", "-fPIC", "-shared", *stub, "-o", torch / f"_C{suffix}"])

@@ -1,0 +1,1 @@
+"""Finds and downloads inputs by name and hash."""

@@ -1,0 +1,1 @@
+"""The steps of the pipeline. Each takes and returns records, and none imports another."""

@@ -1,0 +1,80 @@
+"""Builds each recipe of a lock into its prefix."""
+
+import shutil
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from torchport.cross.job import Job
+from torchport.cross.workspace import BUILDERS, Workspace, run_hook
+from torchport.errors import BuildError
+from torchport.events import Listener, Progress, Step
+from torchport.formats.records import from_plain, read_json, to_json
+from torchport.model.lock import LockedRecipe
+from torchport.model.report import Compiled
+from torchport.system.files import copy_file, write_if_changed
+
+_NOT_SHIPPED = ("__pycache__", "csrc", "*.c", "*.in", "CMakeLists.txt", "BUILD.bazel", "*.bzl")
+
+
+class Clock:
+    """Time left, from the recipes' costs at first and from this run's pace later."""
+
+    def __init__(self, pending: Sequence[LockedRecipe], jobs: int, listener: Listener) -> None:
+        self._costs = {each.recipe.name: each.recipe.cost.cpu_s for each in pending}
+        self._fractions: dict[str, float] = {}
+        self._earned = 0.0
+        self._jobs = jobs
+        self._listener = listener
+        self._start = time.monotonic()
+
+    def advance(self, name: str, fraction: float) -> None:
+        # A recipe's first figure is what an earlier run had done.
+        self._earned += self._costs[name] * max(0, fraction - self._fractions.get(name, fraction))
+        self._fractions[name] = fraction
+        total = sum(self._costs.values())
+        done = sum(self._costs[each] * part for each, part in self._fractions.items())
+        trust_s = 120
+        pace = (self._earned + trust_s * self._jobs) / (time.monotonic() - self._start + trust_s)
+        self._listener(Progress(done / total, (total - done) / pace))
+
+
+def compile_recipe(workspace: Workspace, locked: LockedRecipe, jobs: int, clock: Clock) -> None:
+    recipe = locked.recipe
+
+    def fill(prefix: Path) -> None:
+        workspace.cache.listener(Step(f"Configuring {recipe.label}"))
+        with workspace.configured(locked, jobs) as job:
+            workspace.cache.listener(Step(f"Compiling {recipe.label}"))
+            BUILDERS[recipe.builder].compile_all(job, lambda fraction: clock.advance(recipe.name, fraction))
+            _install(job, prefix)
+        used = tuple(workspace.downloader.ensure(source.places) for source in recipe.sources)
+        receipt = Compiled(recipe.name, recipe.version, round(job.log.cpu_s, 1), job.log.peak_mb, used)
+        write_if_changed(prefix / "receipt.json", to_json(receipt))
+
+    workspace.cache.ensure("prefixes", workspace.prefix_names[recipe.name], fill)
+
+
+def try_fragile_files(workspace: Workspace, locked: LockedRecipe, jobs: int) -> None:
+    workspace.cache.listener(Step(f"Configuring {locked.recipe.label}"))
+    with workspace.configured(locked, jobs) as job:
+        workspace.cache.listener(Step(f"Compiling the fragile files of {locked.recipe.label}"))
+        BUILDERS[locked.recipe.builder].compile_fragile(job)
+
+
+def receipt_of(workspace: Workspace, name: str) -> Compiled:
+    path = workspace.prefix(name) / "receipt.json"
+    return from_plain(read_json(path), Compiled, path)
+
+
+def _install(job: Job, prefix: Path) -> None:
+    BUILDERS[job.recipe.builder].install(job, prefix)
+    for destination, source in job.recipe.packages.items():
+        ignore = shutil.ignore_patterns(*_NOT_SHIPPED)
+        shutil.copytree(job.work / source, prefix / "site" / destination, ignore=ignore, dirs_exist_ok=True)
+    for pattern in job.recipe.licences:
+        if not (matches := sorted(job.source.glob(pattern))):
+            raise BuildError(f"{job.recipe.label} has no licence file {pattern}.", "Correct `licences` in its recipe.")
+        for file in matches:
+            copy_file(file, prefix / "licences" / file.relative_to(job.source))
+    run_hook(job, "after_install", prefix)

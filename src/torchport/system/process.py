@@ -1,0 +1,101 @@
+"""The one place that starts processes."""
+
+import contextlib
+import ctypes
+import os
+import shlex
+import signal
+import subprocess
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from torchport.errors import BuildError
+
+Command = Sequence[str | Path]
+
+# All that a child inherits by default. The host's CFLAGS and PYTHONPATH must never reach a build.
+BASE_ENVIRONMENT = {"PATH": "/usr/bin:/bin", "LC_ALL": "C.UTF-8", "TZ": "UTC"}
+_PR_SET_PDEATHSIG = 1
+
+
+@dataclass(frozen=True)
+class Finished:
+    status: int
+    """The exit status, or minus the signal that ended the process."""
+    output: str
+    cpu_s: float
+    peak_mb: int
+    """The memory of the largest single process."""
+
+
+def from_host(*names: str) -> dict[str, str]:
+    return {name: os.environ[name] for name in names if name in os.environ}
+
+
+def shell_line(command: Command) -> str:
+    return shlex.join(map(str, command))
+
+
+def run(
+    command: Command,
+    *,
+    env: Mapping[str, str] | None = None,
+    cwd: Path | None = None,
+    on_line: Callable[[str], None] | None = None,
+    timeout_s: float | None = None,
+    interactive: bool = False,
+) -> Finished:
+    """Output and errors go to `on_line` if it is given, to the terminal if `interactive`, else to `output`."""
+    prctl = ctypes.CDLL(None).prctl
+    try:
+        child = subprocess.Popen(
+            [str(word) for word in command],
+            env={**BASE_ENVIRONMENT, **(env or {})},
+            cwd=cwd,
+            stdin=None if interactive else subprocess.DEVNULL,
+            stdout=None if interactive else subprocess.PIPE,
+            stderr=None if interactive else subprocess.STDOUT,
+            encoding="utf-8",
+            errors="replace",
+            close_fds=False,
+            start_new_session=not interactive,
+            # After kill -9 of torchport, its children stop too.
+            preexec_fn=lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGTERM),
+        )
+    except (FileNotFoundError, PermissionError) as error:
+        raise BuildError(
+            f"Cannot start {command[0]}: {error.strerror}.",
+            "If that is in the cache, check that its disk allows programs, or run `torchport cache --clear`.",
+        ) from None
+
+    def stop(how: int) -> None:
+        with contextlib.suppress(ProcessLookupError):
+            (os.kill if interactive else os.killpg)(child.pid, how)
+
+    watchdog = threading.Timer(timeout_s or 0, stop, [signal.SIGKILL])
+    lines: list[str] = []
+    with child:
+        try:
+            if timeout_s:
+                watchdog.start()
+            for line in child.stdout or ():
+                (on_line or lines.append)(line)
+            _, wait_status, usage = os.wait4(child.pid, 0)
+        except BaseException:
+            stop(signal.SIGTERM)
+            child.wait()
+            raise
+        finally:
+            watchdog.cancel()
+        child.returncode = os.waitstatus_to_exitcode(wait_status)
+    return Finished(child.returncode, "".join(lines), usage.ru_utime + usage.ru_stime, usage.ru_maxrss // 1024)
+
+
+def output_of(command: Command, *, env: Mapping[str, str] | None = None, cwd: Path | None = None) -> str:
+    """For short commands that have no reason to fail."""
+    finished = run(command, env=env, cwd=cwd)
+    if finished.status:
+        raise BuildError(f"{shell_line(command)[:300]} failed:\n{finished.output[-2000:].rstrip()}")
+    return finished.output
