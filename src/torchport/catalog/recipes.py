@@ -1,6 +1,7 @@
 """Finds recipes, and puts a stack of them in the order of building."""
 
 import os
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,8 +20,12 @@ from torchport.model.recipe import Recipe
 def recipe_folders() -> dict[str, Path]:
     """By label. Those in TORCHPORT_RECIPES take the place of torchport's own."""
     own = Path(__file__).parent.parent / "recipes"
-    extra = [Path(part).absolute() for part in os.environ.get("TORCHPORT_RECIPES", "").split(os.pathsep) if part]
-    return {path.parent.name: path.parent for root in (own, *extra) for path in sorted(root.glob("*/recipe.toml"))}
+    extra = [
+        Path(part).absolute() for part in os.environ.get("TORCHPORT_RECIPES", "").split(os.pathsep) if part
+    ]
+    return {
+        path.parent.name: path.parent for root in (own, *extra) for path in sorted(root.glob("*/recipe.toml"))
+    }
 
 
 def load_recipe(folder: Path) -> Recipe:
@@ -28,12 +33,16 @@ def load_recipe(folder: Path) -> Recipe:
     recipe = from_plain(read_toml(path), Recipe, path)
     if recipe.label != folder.name:
         raise InputError(f"{path} describes {recipe.label}.", "Give its folder that name.")
-    return replace(recipe, patches={patch.name: read_text(patch) for patch in sorted(folder.glob("patches/*.patch"))})
+    return replace(
+        recipe, patches={patch.name: read_text(patch) for patch in sorted(folder.glob("patches/*.patch"))}
+    )
 
 
 def recipes_named(name: str) -> list[Recipe]:
     """The newest first."""
-    found = [load_recipe(folder) for label, folder in recipe_folders().items() if label.rpartition("-")[0] == name]
+    found = [
+        load_recipe(folder) for label, folder in recipe_folders().items() if label.rpartition("-")[0] == name
+    ]
     return sorted(found, key=lambda recipe: Version(recipe.version), reverse=True)
 
 
@@ -67,7 +76,9 @@ def resolve_stack(wanted: str, python: str, instruction_set: str) -> tuple[list[
                 later.extend((*recipe.companions, *(recipe.wheel.requires if recipe.wheel else ())))
             version = Version(recipes[name].version)
         if version not in requirement.specifier:
-            raise InputError(f"A recipe needs {requirement}, but the stack has {name} {version}.", "Correct the recipe.")
+            raise InputError(
+                f"A recipe needs {requirement}, but the stack has {name} {version}.", "Correct the recipe."
+            )
 
     while later:
         add(later.pop(0))
@@ -89,3 +100,12 @@ def _newest(requirement: Requirement, python: str) -> Recipe:
 def _for_instruction_set(recipe: Recipe, instruction_set: str) -> Recipe:
     overlay = recipe.overlays.get(instruction_set)
     return replace(recipe, options={**recipe.options, **(overlay.options if overlay else {})}, overlays={})
+
+
+def torch_requirement(version: str | None) -> str:
+    """For --torch, where 2.6 means any 2.6.x."""
+    if version is None:
+        return "torch"
+    if not re.fullmatch(r"\d+(\.\d+){0,2}", version := version.strip().lstrip("vV"), re.ASCII):
+        raise InputError(f"{version!r} is not a version of PyTorch.", "Write numbers and dots.")
+    return f"torch=={version}.*"

@@ -21,7 +21,9 @@ def load_target(spec: str | Path, *, python: str | None = None, arch: str | None
         target = Target(board=board, system=system)
     else:
         board = data.known_name("target file or board", str(spec), data.boards())
-        raise InputError(f"{board} needs a system too.", f"Write {board}:SYSTEM, with one of {', '.join(data.systems())}.")
+        raise InputError(
+            f"{board} needs a system too.", f"Write {board}:SYSTEM, with one of {', '.join(data.systems())}."
+        )
     return complete(replace(target, python=python or target.python, arch=arch or target.arch))
 
 
@@ -55,7 +57,9 @@ def _with_architecture(target: Target) -> Target:
     model = data.cpus().get(name or "")
     if model is None:
         if arch is None:
-            raise InputError("The target has no architecture.", "Give it a `board`, or an `arch` such as armv7l.")
+            raise InputError(
+                "The target has no architecture.", "Give it a `board`, or an `arch` such as armv7l."
+            )
         return replace(target, arch=arch)
     offered = data.systems()[target.system].architectures if target.system else model.modes
     possible = [mode for mode in model.modes if mode in offered]

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from torchport.cross.inputs import debian_root
-from torchport.model.lock import Lock
+from torchport.model.lock import Testbed
 from torchport.sources.download import Downloader
 from torchport.system.files import write_if_changed
 from torchport.system.process import Command, shell_line
@@ -16,9 +16,9 @@ class Emulator:
     busybox: Path
 
     @classmethod
-    def unpack(cls, lock: Lock, downloader: Downloader) -> "Emulator":
-        root = debian_root(downloader, lock.emulator)
-        return cls(root / "usr/bin" / f"{lock.instruction_set.qemu}-static", root / "bin/busybox")
+    def unpack(cls, testbed: Testbed, downloader: Downloader) -> "Emulator":
+        root = debian_root(downloader, testbed.emulator)
+        return cls(root / "usr/bin" / f"{testbed.qemu}-static", root / "bin/busybox")
 
     def command(self, model: str, root: Path) -> list[str | Path]:
         return [self.qemu, "-cpu", model, "-L", root]

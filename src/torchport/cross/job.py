@@ -79,7 +79,12 @@ class Job:
         return {name: self.expand(value) for name, value in self.recipe.options.items()}
 
     def environment(self) -> dict[str, str]:
-        programs = [*([self.host / "bin"] if self.host else []), self.toolchain.tools / "bin", "/usr/bin", "/bin"]
+        programs = [
+            *([self.host / "bin"] if self.host else []),
+            self.toolchain.tools / "bin",
+            "/usr/bin",
+            "/bin",
+        ]
         return {
             **self.toolchain.environment(),
             "PATH": ":".join(map(str, programs)),

@@ -5,9 +5,9 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
+from torchport.cross.inputs import key_of_files
 from torchport.errors import BuildError
 from torchport.formats.archives import unpack_deb
-from torchport.cross.inputs import key_of_files
 from torchport.model.lock import Lock
 from torchport.sources.download import Downloader
 from torchport.system.files import remove
@@ -39,7 +39,10 @@ class PythonHeaders:
 
 
 def _check_description(root: Path, lock: Lock) -> None:
-    described = {"EXT_SUFFIX": lock.python.extension_suffix, "SIZEOF_VOID_P": lock.instruction_set.pointer_size}
+    described = {
+        "EXT_SUFFIX": lock.python.extension_suffix,
+        "SIZEOF_VOID_P": lock.instruction_set.pointer_size,
+    }
     for path in root.glob("usr/lib/python3*/_sysconfigdata_*.py"):
         actual = ast.literal_eval(path.read_text().split("build_time_vars =", 1)[1].strip())
         for key, value in described.items():

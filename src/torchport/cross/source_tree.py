@@ -25,7 +25,11 @@ def prepare_source(job: Job, downloader: Downloader) -> None:
         archive = downloader.file(*source.places)
         unpacked = empty_folder(scratch / "archive")
         unpack(archive, unpacked)
-        matches = [unpacked] if source.take == "." else [path for path in unpacked.glob(source.take) if path.is_dir()]
+        matches = (
+            [unpacked]
+            if source.take == "."
+            else [path for path in unpacked.glob(source.take) if path.is_dir()]
+        )
         if len(matches) != 1:
             raise BuildError(
                 f"{archive.name} has {len(matches)} folders that match {source.take!r}, not one.",
@@ -37,7 +41,10 @@ def prepare_source(job: Job, downloader: Downloader) -> None:
             file.replace(destination)
     for number, text in enumerate(job.recipe.patches.values(), 1):
         patch = write_if_changed(scratch / f"{number}.patch", text)
-        job.run(["patch", "-p1", "--batch", "--forward", "--fuzz=0", "--no-backup-if-mismatch", "-i", patch], cwd=fresh)
+        job.run(
+            ["patch", "-p1", "--batch", "--forward", "--fuzz=0", "--no-backup-if-mismatch", "-i", patch],
+            cwd=fresh,
+        )
     move_changes(fresh, job.source, job.work / "source.json")
     remove(scratch)
     write_if_changed(stamp, key)

@@ -56,18 +56,29 @@ class Workspace:
             key_of_files(self.lock.python.headers) if recipe.python else None,
             key_of_files(locked.host_packages),
             key_of_files(locked.system_packages),
-            [self.prefix_names[name] for name in self.needs_of(locked)],
+            [self.prefix_names[name] for name in locked.recipe.need_names],
             BUILDERS[recipe.builder].REVISION,
         )
         folder = self._folders.get(recipe.label)
-        beside = sorted(path for path in folder.iterdir() if path.suffix in (".py", ".json")) if folder else []
-        installed = (recipe.targets, recipe.packages, recipe.licences, [to_plain(each) for each in recipe.extensions])
+        beside = (
+            sorted(path for path in folder.iterdir() if path.suffix in (".py", ".json")) if folder else []
+        )
+        installed = (
+            recipe.targets,
+            recipe.packages,
+            recipe.licences,
+            [to_plain(each) for each in recipe.extensions],
+        )
         key = key_of(configuration, installed, [sha256_of(path) for path in beside])
         self.prefix_names[recipe.name] = f"{recipe.label}-{key}"
 
-    @staticmethod
-    def needs_of(locked: LockedRecipe) -> list[str]:
-        return [need.partition("==")[0] for need in locked.recipe.needs]
+    def needed_by(self, locked: LockedRecipe) -> list[LockedRecipe]:
+        """Directly or not, in the order of building."""
+        names = set(locked.recipe.need_names)
+        for other in reversed(self.lock.recipes):
+            if other.recipe.name in names:
+                names.update(other.recipe.need_names)
+        return [other for other in self.lock.recipes if other.recipe.name in names]
 
     def prefix(self, name: str) -> Path:
         return self.cache.root / "prefixes" / self.prefix_names[name]
@@ -113,14 +124,17 @@ class Workspace:
             toolchain=toolchain,
             python=PythonHeaders.unpack(lock, downloader),
             # Through links, so that a rebuilt dependency does not change every command line.
-            needs={name: point_link(work / "needs" / name, self.prefix(name)) for name in self.needs_of(locked)},
+            needs={
+                name: point_link(work / "needs" / name, self.prefix(name))
+                for name in locked.recipe.need_names
+            },
             host=conda_prefix(downloader, locked.host_packages) if locked.host_packages else None,
             system=debian_root(downloader, locked.system_packages) if locked.system_packages else None,
             jobs=jobs,
             log=BuildLog(self.cache.root / "logs" / f"{work.name}.log", locked.recipe.label),
         )
         libraries = ":".join(f"{prefix}/lib" for prefix in job.needs.values())
-        qemu = Emulator.unpack(lock, downloader).command(lock.baseline.model, toolchain.sysroot)
+        qemu = Emulator.unpack(lock.testbed, downloader).command(lock.baseline.model, toolchain.sysroot)
         write_launcher(job.emulator, [*qemu, *(["-E", f"LD_LIBRARY_PATH={libraries}"] if libraries else [])])
         write_if_changed(job.cpuinfo, lock.baseline.cpuinfo)
         job.binary.mkdir(exist_ok=True)

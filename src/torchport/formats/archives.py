@@ -1,12 +1,15 @@
 """Unpacks source archives and Debian packages, never outside the given folder."""
 
+import contextlib
 import os
 import tarfile
 import zipfile
+from collections.abc import Iterator
 from pathlib import Path
 
+import arpy
+
 from torchport.errors import DownloadError
-from torchport.system import process
 
 
 def unpack(archive: Path, folder: Path) -> None:
@@ -19,19 +22,26 @@ def unpack(archive: Path, folder: Path) -> None:
 
 
 def unpack_deb(package: Path, root: Path) -> None:
-    import arpy
+    with _deb_contents(package) as tar:
+        tar.extractall(root, filter=_rooted)
 
+
+def file_names_in_deb(package: Path) -> set[str]:
+    with _deb_contents(package) as tar:
+        return {os.path.basename(member.name) for member in tar}
+
+
+@contextlib.contextmanager
+def _deb_contents(package: Path) -> Iterator[tarfile.TarFile]:
     try:
         with arpy.Archive(str(package)) as archive:
             name = next(name for name in archive.namelist() if name.startswith(b"data.tar"))
-            if name.endswith(b".zst"):
-                # Only Ubuntu's own packages, so dpkg is there. tarfile cannot read them before Python 3.14.
-                process.output_of(["dpkg-deb", "-x", package, root])
-                return
             with tarfile.open(fileobj=archive.open(name), mode="r|*") as tar:
-                tar.extractall(root, filter=_rooted)
+                yield tar
     except (arpy.ArchiveFormatError, tarfile.TarError, StopIteration) as error:
-        raise DownloadError(f"{package.name} is not a Debian package: {error}", "Try another mirror.") from None
+        raise DownloadError(
+            f"{package.name} is not a Debian package: {error}", "Try another mirror."
+        ) from None
 
 
 def _rooted(member: tarfile.TarInfo, root: str) -> tarfile.TarInfo | None:

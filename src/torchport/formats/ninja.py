@@ -6,7 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-_STATEMENT = re.compile(r"^build (?P<outputs>.*?)(?<!\$): (?P<rule>\S+)(?P<inputs>.*)\n(?P<variables>(?:  .*\n)*)", re.M)
+_STATEMENT = re.compile(
+    r"^build (?P<outputs>.*?)(?<!\$): (?P<rule>\S+)(?P<inputs>.*)\n(?P<variables>(?:  .*\n)*)", re.M
+)
 _COMPILE_RULE = re.compile(r"(C|CXX|ASM)_COMPILER__")
 
 
@@ -18,6 +20,10 @@ class Compile:
     after: str
     """Its order-only inputs, in Ninja's syntax."""
     variables: dict[str, str]
+
+    @property
+    def target(self) -> str:
+        return self.output.partition(".dir/")[0].rpartition("/")[2]
 
     @property
     def settings(self) -> tuple[str, ...]:
@@ -51,11 +57,15 @@ def read_graph(path: Path) -> Graph:
     compiles = []
     all_inputs: dict[str, list[str]] = {}
     for statement in _STATEMENT.finditer(text):
-        all_inputs |= dict.fromkeys(statement["outputs"].split(), statement["inputs"].replace("|", "").split())
+        all_inputs |= dict.fromkeys(
+            statement["outputs"].split(), statement["inputs"].replace("|", "").split()
+        )
         if _COMPILE_RULE.match(statement["rule"]):
             variables = dict(re.findall(r"^  (\w+) = (.*)$", statement["variables"], re.M))
             inputs, _, after = statement["inputs"].partition(" || ")
-            compiles.append(Compile(statement["outputs"], statement["rule"], inputs.split()[0], after, variables))
+            compiles.append(
+                Compile(statement["outputs"], statement["rule"], inputs.split()[0], after, variables)
+            )
     return Graph(text, compiles, all_inputs)
 
 
@@ -72,6 +82,12 @@ def replace_inputs(text: str, replacements: dict[str, str]) -> str:
 
 def compile_statement(like: Compile, output: str, source: str, flags: str, needs: str = "") -> str:
     """A statement that compiles `source` as `like` is compiled, with more flags."""
-    variables = {**like.variables, "DEP_FILE": f"{output}.d", "FLAGS": f"{like.variables.get('FLAGS', '')} {flags}"}
+    variables = {
+        **like.variables,
+        "DEP_FILE": f"{output}.d",
+        "FLAGS": f"{like.variables.get('FLAGS', '')} {flags}",
+    }
     inputs = source + (f" | {needs}" if needs else "") + (f" || {like.after}" if like.after else "")
-    return f"build {output}: {like.rule} {inputs}\n" + "".join(f"  {key} = {text}\n" for key, text in variables.items())
+    return f"build {output}: {like.rule} {inputs}\n" + "".join(
+        f"  {key} = {text}\n" for key, text in variables.items()
+    )

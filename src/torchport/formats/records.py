@@ -61,14 +61,18 @@ def from_plain(data: object, kind: type[T], origin: object) -> T:
         return _converter().structure(data, kind)
     except (cattrs.BaseValidationError, ValueError, TypeError, AttributeError) as error:
         problems = "; ".join(list(_describe(error, ""))[:5])
-        raise InputError(f"{origin}: {problems}.", "Correct the file, or have torchport write it again.") from None
+        raise InputError(
+            f"{origin}: {problems}.", "Correct the file, or have torchport write it again."
+        ) from None
 
 
 def _describe(error: BaseException, where: str) -> Iterator[str]:
     if isinstance(error, cattrs.BaseValidationError):
         for inner in error.exceptions:
             note = (getattr(inner, "__notes__", None) or [None])[-1]
-            part = getattr(note, "name", None) or (note.index if isinstance(note, cattrs.IterableValidationNote) else "")
+            part = getattr(note, "name", None) or (
+                note.index if isinstance(note, cattrs.IterableValidationNote) else ""
+            )
             yield from _describe(inner, f"{where}.{part}".strip("."))
     elif isinstance(error, cattrs.ForbiddenExtraKeysError):
         known = [field.name for field in dataclasses.fields(error.cl)]

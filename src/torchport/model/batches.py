@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 class Group:
     """Files that may be batched together."""
 
+    targets: tuple[str, ...]
     files: tuple[str, ...]
     precompile: tuple[str, ...] = ()
     uses_python: bool = False
@@ -44,3 +45,9 @@ class StoredBatches:
     batches: tuple[Batch, ...] = ()
     left_alone: dict[str, str] = field(default_factory=dict)
     """The files that the check turned away, and why."""
+
+
+@dataclass(frozen=True)
+class BatchFindings:
+    compared: int
+    problems: dict[str, str]

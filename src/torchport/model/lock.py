@@ -28,28 +28,41 @@ class LockedRecipe:
     system_packages: Artifacts
 
 
+@dataclass(frozen=True)
+class Testbed:
+    """The target as an emulator can play it: its CPU, and a bare system."""
+
+    qemu: str
+    emulation: Emulation
+    emulator: Artifacts
+    sandbox: Artifacts
+    root: Artifacts
+
+
 @dataclass(frozen=True, kw_only=True)
 class Lock:
     format_version: int = 1
     target: Target
+    install: tuple[str, ...]
+    """The package that was asked for, then its companions."""
     host: str
     instruction_set_name: str
     instruction_set: InstructionSet
     baseline: Emulation
     """The oldest CPU of the instruction set, which runs the tests of configuring."""
-    emulation: Emulation
     python: TargetPython
     system_libraries: tuple[str, ...]
     """Patterns for the libraries that the bare system has. All others are bundled."""
     tools: Artifacts
-    sandbox: Artifacts
-    emulator: Artifacts
     sysroot: Artifacts
-    test_root: Artifacts
+    testbed: Testbed
     recipes: tuple[LockedRecipe, ...]
     """In the order of building."""
     wheels: Artifacts
     """Dependencies in pure Python."""
+
+    def recipe_named(self, name: str) -> LockedRecipe:
+        return next(locked for locked in self.recipes if locked.recipe.name == name)
 
     @property
     def wheel_tag(self) -> str:

@@ -35,7 +35,6 @@ class WheelInfo:
     summary: str
     licence: str
     requires: tuple[str, ...] = ()
-    extras: tuple[str, ...] = ()
     entry_points: dict[str, dict[str, str]] = field(default_factory=dict)
     checks: tuple[str, ...] = ()
     """The suites under payloads/checks that test it."""
@@ -91,3 +90,7 @@ class Recipe:
     @property
     def label(self) -> str:
         return f"{self.name}-{self.version}"
+
+    @property
+    def need_names(self) -> list[str]:
+        return [need.partition("==")[0] for need in self.needs]

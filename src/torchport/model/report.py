@@ -59,7 +59,9 @@ class TestReport:
 class Report:
     format_version: int = 1
     target: Target
-    reached: Literal["fetched", "preflight", "tested"]
+    reached: Literal["fetched", "preflight", "built", "tested"]
+    install: tuple[str, ...] = ()
+    """The names to give pip."""
     estimate: Estimate | None = None
     packages: tuple[Compiled, ...] = ()
     compiled_out: dict[str, tuple[str, ...]] = field(default_factory=dict)

@@ -32,7 +32,9 @@ def host_settings(pattern: str) -> list[str]:
     """The lines of the host's configuration whose key matches."""
     if not is_installed():
         return []
-    return [line for line in on_host("apt-config", "dump").output.splitlines() if re.match(pattern, line, re.I)]
+    return [
+        line for line in on_host("apt-config", "dump").output.splitlines() if re.match(pattern, line, re.I)
+    ]
 
 
 class Apt:
@@ -63,7 +65,10 @@ class Apt:
         }
         if sources is not None:
             (state / "sources.list").write_text(sources + "\n")
-            settings |= {"Dir::Etc::SourceList": state / "sources.list", "Dir::Etc::SourceParts": state / "none"}
+            settings |= {
+                "Dir::Etc::SourceList": state / "sources.list",
+                "Dir::Etc::SourceParts": state / "none",
+            }
         if architecture is not None:
             settings |= {"APT::Architecture": architecture, "APT::Architectures::": architecture}
         inherited = host_settings(r"Acquire::https?::|Dir::Etc::(source|trusted|netrc)")

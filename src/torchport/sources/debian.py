@@ -23,7 +23,7 @@ class DebianIndex:
     def __init__(self, cache: Cache, mirrors: Mirrors) -> None:
         self._cache = cache
         self._mirrors = mirrors
-        self._scratch = tempfile.TemporaryDirectory(dir=cache.root, prefix="apt-")
+        self._scratch = tempfile.TemporaryDirectory(dir=cache.scratch(), prefix="apt-")
         self._opened: dict[tuple[str, str], Apt] = {}
 
     def __enter__(self) -> "DebianIndex":
@@ -32,18 +32,26 @@ class DebianIndex:
     def __exit__(self, *_: object) -> None:
         self._scratch.cleanup()
 
-    def resolve(self, suite: Suite, architecture: str, names: Sequence[str], *, alone: bool = False) -> Artifacts:
+    def resolve(
+        self, suite: Suite, architecture: str, names: Sequence[str], *, alone: bool = False
+    ) -> Artifacts:
         """`alone` leaves out what the packages depend on."""
 
         def ask() -> Artifacts:
             if (suite.name, architecture) not in self._opened:
                 self._opened[suite.name, architecture] = self._open(suite, architecture)
             apt = self._opened[suite.name, architecture]
-            listing = apt.must("--print-uris", "download" if alone else "install", *names, cwd=apt.state / "none")
+            listing = apt.must(
+                "--print-uris", "download" if alone else "install", *names, cwd=apt.state / "none"
+            )
             files = re.findall(r"^'\S*?/(pool/\S+)' \S+ \d+ SHA256:(\w+)", listing, re.M)
             return tuple(Artifact("debian", unquote(path), sha256) for path, sha256 in sorted(files))
 
-        return remembered(self._cache, ["debian", suite.name, architecture, sorted(names), alone], ask) if names else ()
+        return (
+            remembered(self._cache, ["debian", suite.name, architecture, sorted(names), alone], ask)
+            if names
+            else ()
+        )
 
     def _open(self, suite: Suite, architecture: str) -> Apt:
         self._cache.listener(Step(f"Reading the index of Debian {suite.name} for {architecture}"))

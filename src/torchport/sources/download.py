@@ -44,7 +44,9 @@ class Downloader:
         for place in places:
             if self._download(place, failures):
                 if not place.tried:
-                    self.cache.listener(Note(f"{places[0].filename} is gone. Using {place.path}, which is untried."))
+                    self.cache.listener(
+                        Note(f"{places[0].filename} is gone. Using {place.path}, which is untried.")
+                    )
                 return place
         raise DownloadError(
             "\n".join([f"Could not download {places[0].filename}:", *failures]),
@@ -55,7 +57,9 @@ class Downloader:
         """The file, with its hash checked now."""
         place = self.ensure(places)
         if sha256_of(self._path(place)) != place.sha256:
-            self.cache.listener(Note(f"The cached {place.filename} has the wrong hash, so it is fetched again."))
+            self.cache.listener(
+                Note(f"The cached {place.filename} has the wrong hash, so it is fetched again.")
+            )
             self._path(place).unlink()
             place = self.ensure(places)
         return self._path(place)
@@ -112,7 +116,9 @@ class Downloader:
             return
         # Some servers would otherwise unpack a .tar.gz on the way, which changes its hash.
         headers = {"Accept-Encoding": "identity"}
-        with self._session.get(address, stream=True, timeout=_TIMEOUT_S, headers=headers, proxies=proxies) as reply:
+        with self._session.get(
+            address, stream=True, timeout=_TIMEOUT_S, headers=headers, proxies=proxies
+        ) as reply:
             reply.raise_for_status()
             with destination.open("wb") as file:
                 file.writelines(reply.iter_content(1 << 20))

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from torchport.errors import DownloadError, InputError
-from torchport.formats.archives import unpack_deb
 from torchport.sources import apt
 
 
@@ -71,10 +70,17 @@ def _debootstrap_addresses() -> dict[str, str]:
             private.get("update")
             private.get("download", "debootstrap", cwd=scratch)
         for package in scratch.glob("*.deb"):
-            unpack_deb(package, scratch)
-        scripts = [*scratch.glob("usr/sbin/debootstrap"), *sorted(scratch.glob("usr/share/debootstrap/scripts/*"))]
+            # Ubuntu compresses with zstd, which tarfile cannot read.
+            apt.on_host("dpkg-deb", "-x", str(package), name)
+        scripts = [
+            *scratch.glob("usr/sbin/debootstrap"),
+            *sorted(scratch.glob("usr/share/debootstrap/scripts/*")),
+        ]
         text = "\n".join(script.read_text(errors="replace") for script in scripts if script.is_file())
-    patterns = {"default": r'^DEF_MIRROR="(\S+/debian)"', "archive": r"^default_mirror (\S*archive\S*/debian)$"}
+    patterns = {
+        "default": r'^DEF_MIRROR="(\S+/debian)"',
+        "archive": r"^default_mirror (\S*archive\S*/debian)$",
+    }
     return {key: found[1] for key, pattern in patterns.items() if (found := re.search(pattern, text, re.M))}
 
 
@@ -94,14 +100,22 @@ def conda_channel() -> str:
         or (settings.get("custom_channels") or {}).get("conda-forge")
         or settings.get("channel_alias")
     )
-    return f"{alias.rstrip('/')}/conda-forge" if alias else rattler.Channel("conda-forge").base_url.rstrip("/")
+    return (
+        f"{alias.rstrip('/')}/conda-forge" if alias else rattler.Channel("conda-forge").base_url.rstrip("/")
+    )
 
 
 def python_index() -> str:
     import pypi_simple
 
     user = Path(os.environ.get("XDG_CONFIG_HOME", "~/.config"), "pip/pip.conf")
-    files = ["/etc/xdg/pip/pip.conf", "/etc/pip.conf", "~/.pip/pip.conf", user, os.environ.get("PIP_CONFIG_FILE", "")]
+    files = [
+        "/etc/xdg/pip/pip.conf",
+        "/etc/pip.conf",
+        "~/.pip/pip.conf",
+        user,
+        os.environ.get("PIP_CONFIG_FILE", ""),
+    ]
     settings = configparser.RawConfigParser()
     try:
         settings.read([os.path.expanduser(file) for file in files], encoding="utf-8-sig")

@@ -29,6 +29,8 @@ class Clock:
         self._start = time.monotonic()
 
     def advance(self, name: str, fraction: float) -> None:
+        if name not in self._costs:
+            return
         # A recipe's first figure is what an earlier run had done.
         self._earned += self._costs[name] * max(0, fraction - self._fractions.get(name, fraction))
         self._fractions[name] = fraction
@@ -74,7 +76,9 @@ def _install(job: Job, prefix: Path) -> None:
         shutil.copytree(job.work / source, prefix / "site" / destination, ignore=ignore, dirs_exist_ok=True)
     for pattern in job.recipe.licences:
         if not (matches := sorted(job.source.glob(pattern))):
-            raise BuildError(f"{job.recipe.label} has no licence file {pattern}.", "Correct `licences` in its recipe.")
+            raise BuildError(
+                f"{job.recipe.label} has no licence file {pattern}.", "Correct `licences` in its recipe."
+            )
         for file in matches:
             copy_file(file, prefix / "licences" / file.relative_to(job.source))
     run_hook(job, "after_install", prefix)

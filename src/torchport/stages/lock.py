@@ -1,12 +1,13 @@
 """From a target and a request to a lock."""
 
+from packaging.requirements import Requirement
 from packaging.version import Version
 
 from torchport.catalog import data
 from torchport.catalog.recipes import resolve_stack
 from torchport.catalog.targets import emulation_of
 from torchport.errors import InputError
-from torchport.model.lock import Lock, LockedRecipe, TargetPython
+from torchport.model.lock import Lock, LockedRecipe, TargetPython, Testbed
 from torchport.model.machine import Suite, System
 from torchport.model.recipe import Recipe
 from torchport.model.target import Target
@@ -23,11 +24,11 @@ def make_lock(target: Target, wanted: str, cache: Cache, mirrors: Mirrors) -> Lo
     isa = data.instruction_sets()[isa_name]
     python = _python_version(target)
     recipes, wheels = resolve_stack(wanted, python, isa_name)
+    main = next(recipe for recipe in recipes if recipe.name == Requirement(wanted).name)
     oldest = data.systems()[isa.sysroot_system]
     _check_libraries(target, oldest)
     sysroot_suite, test_suite = _suite(oldest), _test_suite(target, python)
     platform, machine, arch = data.platform(), host.conda_platform(), isa.debian_architecture
-    assert target.cpu.name
 
     with DebianIndex(cache, mirrors) as debian:
         sysroot = debian.resolve(sysroot_suite, arch, [name.format(gcc=isa.gcc) for name in platform.sysroot])
@@ -38,14 +39,13 @@ def make_lock(target: Target, wanted: str, cache: Cache, mirrors: Mirrors) -> Lo
             return LockedRecipe(recipe, conda.resolve(cache, machine, recipe.host_needs), beyond_sysroot)
 
         header_packages = [name.format(python=python) for name in platform.python_headers]
-        emulator_suite = _suite(data.systems()[platform.emulator_system])
         return Lock(
             target=target,
+            install=(main.name, *(Requirement(text).name for text in main.companions)),
             host=machine,
             instruction_set_name=isa_name,
             instruction_set=isa,
             baseline=emulation_of(isa.baseline_cpu, isa.arch, 1),
-            emulation=emulation_of(target.cpu.name, isa.arch, target.cores or 2),
             python=TargetPython(
                 version=python,
                 extension_suffix=f".cpython-{python.replace('.', '')}-{isa.triple}.so",
@@ -53,20 +53,40 @@ def make_lock(target: Target, wanted: str, cache: Cache, mirrors: Mirrors) -> Lo
             ),
             system_libraries=platform.system_libraries,
             tools=conda.resolve(cache, machine, [spec.format(host=machine) for spec in platform.tools]),
-            sandbox=conda.resolve(cache, machine, platform.sandbox),
-            emulator=debian.resolve(emulator_suite, host.debian_architecture(), platform.emulator, alone=True),
             sysroot=sysroot,
-            test_root=debian.resolve(test_suite, arch, platform.test_root),
+            testbed=_testbed(target, cache, debian),
             recipes=tuple(map(locked, recipes)),
             wheels=wheels,
         )
+
+
+def make_testbed(target: Target, cache: Cache, mirrors: Mirrors) -> Testbed:
+    with DebianIndex(cache, mirrors) as debian:
+        return _testbed(target, cache, debian)
+
+
+def _testbed(target: Target, cache: Cache, debian: DebianIndex) -> Testbed:
+    isa, platform = data.instruction_sets()[_instruction_set_name(target)], data.platform()
+    emulator_suite = _suite(data.systems()[platform.emulator_system])
+    assert target.cpu.name
+    return Testbed(
+        qemu=isa.qemu,
+        emulation=emulation_of(target.cpu.name, isa.arch, target.cores or 2),
+        root=debian.resolve(
+            _test_suite(target, _python_version(target)), isa.debian_architecture, platform.test_root
+        ),
+        emulator=debian.resolve(emulator_suite, host.debian_architecture(), platform.emulator, alone=True),
+        sandbox=conda.resolve(cache, host.conda_platform(), platform.sandbox),
+    )
 
 
 def _instruction_set_name(target: Target) -> str:
     model = data.cpus().get(target.cpu.name or "")
     mode = model.modes.get(target.arch or "") if model else None
     if mode is None or mode.instruction_set is None:
-        possible = [name for name, cpu in data.cpus().items() if any(m.instruction_set for m in cpu.modes.values())]
+        possible = [
+            name for name, cpu in data.cpus().items() if any(m.instruction_set for m in cpu.modes.values())
+        ]
         raise InputError(
             f"torchport cannot build for the CPU {target.cpu.name or '(not named)'} as {target.arch}.",
             f"It builds for {', '.join(possible)}.",
@@ -87,7 +107,10 @@ def _python_version(target: Target) -> str:
 
 
 def _check_libraries(target: Target, oldest: System) -> None:
-    for name, has, needs in (("glibc", target.glibc, oldest.glibc), ("GLIBCXX", target.libstdcxx, oldest.libstdcxx)):
+    for name, has, needs in (
+        ("glibc", target.glibc, oldest.glibc),
+        ("GLIBCXX", target.libstdcxx, oldest.libstdcxx),
+    ):
         if has is not None and Version(has) < Version(needs):
             raise InputError(
                 f"The target has {name} {has}, and builds for its CPU need {needs}.",

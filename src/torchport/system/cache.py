@@ -45,6 +45,10 @@ class Cache:
         waiting = Note("Waiting for another torchport that is using the cache.")
         return locked(self.root / "locks" / "all", lambda: self.listener(waiting), shared=not exclusively)
 
+    def scratch(self) -> Path:
+        (self.root / "tmp").mkdir(exist_ok=True)
+        return self.root / "tmp"
+
     def has(self, kind: str, name: str) -> bool:
         return (self.root / kind / f"{name}.done").exists() and (self.root / kind / name).is_dir()
 

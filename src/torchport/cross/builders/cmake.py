@@ -42,7 +42,9 @@ def compile_fragile(job: Job) -> None:
     for pattern in job.recipe.fragile:
         matches = [step.output for step in steps if fnmatch.fnmatchcase(step.source, f"*/{pattern}")]
         if not matches:
-            raise BuildError(f"{job.recipe.label} compiles no file {pattern}.", "Correct `fragile` in its recipe.")
+            raise BuildError(
+                f"{job.recipe.label} compiles no file {pattern}.", "Correct `fragile` in its recipe."
+            )
         outputs.append(matches[0])
     if outputs:
         ninja.run(job, outputs)
@@ -112,12 +114,22 @@ def _find_python(job: Job) -> str:
     if "numpy" in job.needs:
         headers["NumPy"] = next(job.needs["numpy"].glob("site/numpy/*core/include"))
         settings |= {"Python_NumPy_INCLUDE_DIRS": headers["NumPy"], "Python_NumPy_FOUND": "TRUE"}
-    return _set(settings) + "".join(
-        f"if(NOT TARGET Python::{name})\n"
-        f"  add_library(Python::{name} INTERFACE IMPORTED)\n"
-        f"  target_include_directories(Python::{name} INTERFACE [==[{folder}]==])\n"
+    interpreter = (
+        "if(Python_Interpreter_FOUND AND NOT TARGET Python::Interpreter)\n"
+        "  add_executable(Python::Interpreter IMPORTED)\n"
+        '  set_target_properties(Python::Interpreter PROPERTIES IMPORTED_LOCATION "${Python_EXECUTABLE}")\n'
         "endif()\n"
-        for name, folder in headers.items()
+    )
+    return (
+        _set(settings)
+        + interpreter
+        + "".join(
+            f"if(NOT TARGET Python::{name})\n"
+            f"  add_library(Python::{name} INTERFACE IMPORTED)\n"
+            f"  target_include_directories(Python::{name} INTERFACE [==[{folder}]==])\n"
+            "endif()\n"
+            for name, folder in headers.items()
+        )
     )
 
 

@@ -35,4 +35,8 @@ def install(job: Job, prefix: Path) -> None:
 
 def _make(job: Job) -> list[str]:
     tools = {"CC": job.cc, "CXX": job.cxx, "AR": "llvm-ar", "RANLIB": "llvm-ranlib"}
-    return ["make", f"-j{job.jobs}", *(f"{name}={value}" for name, value in {**tools, **job.options()}.items())]
+    return [
+        "make",
+        f"-j{job.jobs}",
+        *(f"{name}={value}" for name, value in {**tools, **job.options()}.items()),
+    ]

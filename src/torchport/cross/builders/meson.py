@@ -53,7 +53,12 @@ def _cross_file(job: Job) -> str:
             "python": _write_python(job),
             "exe_wrapper": job.emulator,
         },
-        "host_machine": {"system": "linux", "cpu_family": isa.meson_family, "cpu": isa.arch, "endian": isa.byte_order},
+        "host_machine": {
+            "system": "linux",
+            "cpu_family": isa.meson_family,
+            "cpu": isa.arch,
+            "endian": isa.byte_order,
+        },
     }
     return "".join(
         f"[{section}]\n" + "".join(f"{name} = {str(value)!r}\n" for name, value in entries.items())

@@ -11,7 +11,9 @@ from torchport.system import process
 _STATUS = "@ninja "
 
 
-def run(job: Job, targets: Sequence[str], on_fraction: OnFraction = ignore, file: str = "build.ninja") -> None:
+def run(
+    job: Job, targets: Sequence[str], on_fraction: OnFraction = ignore, file: str = "build.ninja"
+) -> None:
     """Steps are weighed, since one file takes a thousand times as long as another."""
     command: list[str] = ["ninja", "-f", file, "-j", str(job.jobs), *targets]
     env = {"NINJA_STATUS": _STATUS}
@@ -33,7 +35,9 @@ def run(job: Job, targets: Sequence[str], on_fraction: OnFraction = ignore, file
 
 def _weight(job: Job, description: str) -> float:
     weights = job.recipe.cost.weights
-    return next((weight for pattern, weight in weights.items() if fnmatch.fnmatchcase(description, pattern)), 1.0)
+    return next(
+        (weight for pattern, weight in weights.items() if fnmatch.fnmatchcase(description, pattern)), 1.0
+    )
 
 
 def escaped(text: object) -> str:

@@ -14,7 +14,14 @@ def after_install(job: Job, prefix: Path) -> None:
     archives = [job.source / "libopenblas.a", system_libraries / "liblapack_pic.a"]
     job.run(
         [
-            *(job.cc, "-shared", "-o", prefix / "lib" / _SONAME, f"-Wl,-soname,{_SONAME}", "-Wl,-rpath,$ORIGIN"),
+            *(
+                job.cc,
+                "-shared",
+                "-o",
+                prefix / "lib" / _SONAME,
+                f"-Wl,-soname,{_SONAME}",
+                "-Wl,-rpath,$ORIGIN",
+            ),
             *("-Wl,--allow-multiple-definition", "-Wl,--whole-archive", *archives, "-Wl,--no-whole-archive"),
             *(fortran, "-lm", "-lpthread", "-Wl,-z,defs", "-Wl,-z,noexecstack"),
         ]

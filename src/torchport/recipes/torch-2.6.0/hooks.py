@@ -35,7 +35,13 @@ def after_install(job: Job, prefix: Path) -> None:
     """What setup.py adds to CMake's results."""
     site, installed = prefix / "site", job.work / "install"
     torch = site / "torch"
-    for unused in ("torch/lib", "functorch/benchmarks", "functorch/docs", "functorch/examples", "functorch/notebooks"):
+    for unused in (
+        "torch/lib",
+        "functorch/benchmarks",
+        "functorch/docs",
+        "functorch/examples",
+        "functorch/notebooks",
+    ):
         remove(site / unused)
     for name in _LIBRARIES:
         copy_file(installed / f"lib/lib{name}.so", torch / f"lib/lib{name}.so")

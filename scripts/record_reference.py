@@ -1,0 +1,42 @@
+"""Records the values that built wheels are compared with.
+
+Run it on x86-64 with the official wheels of the release, and nothing else of torchport:
+
+    pip install torch==X torchvision==Y numpy pillow && python scripts/record_reference.py
+"""
+
+import importlib
+import json
+import platform
+import sys
+from pathlib import Path
+
+import torch
+
+SUITES = ("torch_values", "torchvision_values")
+
+
+def main() -> None:
+    if platform.machine() != "x86_64" or "+" not in torch.__version__:
+        sys.exit("This is not an official x86-64 wheel of PyTorch.")
+    sys.path.insert(0, str(Path(__file__).parent.parent / "src/torchport/payloads/checks"))
+    comparing = importlib.import_module("comparing")
+    for suite in SUITES:
+        cases = importlib.import_module(suite).CASES
+        lines = [
+            f"{json.dumps(name)}:{_compact(comparing.summarise(case()))}" for name, case in cases.items()
+        ]
+        Path(comparing.reference_path(suite, torch.__version__)).write_text(
+            "{\n" + ",\n".join(lines) + "\n}\n"
+        )
+        print(f"{suite}: {len(cases)} cases from PyTorch {torch.__version__}")
+
+
+def _compact(summaries: list[dict[str, object]]) -> str:
+    """Twelve digits are more than any tolerance needs."""
+    rounded = json.loads(json.dumps(summaries), parse_float=lambda text: float(f"{float(text):.12g}"))
+    return json.dumps(rounded, separators=(",", ":"))
+
+
+if __name__ == "__main__":
+    main()

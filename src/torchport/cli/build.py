@@ -1,0 +1,58 @@
+"""build wheels for a machine, and test them on an emulation of it"""
+
+import argparse
+import shlex
+
+import torchport
+from torchport.cli import display
+from torchport.cli import options as shared
+
+
+def add_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("target", nargs="?", metavar="TARGET", help=shared.TARGET_HELP)
+    parser.add_argument("--lock", metavar="LOCK", help="build what this lock file pins, in place of a TARGET")
+    parser.add_argument("--torch", metavar="V", help="default: the newest that has a recipe")
+    parser.add_argument("--out", default="dist", metavar="DIR", help="default: dist")
+    stop = parser.add_mutually_exclusive_group()
+    stop.add_argument("--preflight", action="store_true", help="stop once the fragile files have compiled")
+    stop.add_argument("--fetch-only", action="store_true", help="only fill the cache")
+    shared.add_target_options(parser)
+    shared.add_mirror_options(parser)
+    shared.add_jobs(parser)
+    shared.add_json(parser)
+
+
+def execute(options: argparse.Namespace) -> int:
+    with display.progress_display() as listener:
+        report = torchport.build(
+            options.target,
+            lock=options.lock,
+            torch=options.torch,
+            out=options.out,
+            preflight=options.preflight,
+            fetch_only=options.fetch_only,
+            jobs=options.jobs,
+            on_event=listener,
+            **shared.target_options(options),
+            **shared.mirror_options(options),
+        )
+    failed = bool(report.tests and report.tests.failed)
+    if options.json:
+        display.print_json(report)
+        return int(failed)
+    for wheel in report.wheels:
+        print(f"  {wheel.file}")
+    if report.tests:
+        display.print_tests(report.tests)
+    if report.reached == "fetched":
+        print(
+            f"The cache has every input. To build with no network:\n  torchport build --lock {shlex.quote(options.out + '/torchport.lock')}"
+        )
+    elif report.reached == "preflight":
+        print("The preflight passed. Run the same command without --preflight to build.")
+    elif not failed:
+        names = " ".join(report.install)
+        print(
+            f"Copy {options.out} to the machine, and there run:\n  pip install --no-index --find-links {shlex.quote(options.out)} {names}"
+        )
+    return int(failed)

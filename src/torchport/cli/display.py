@@ -1,0 +1,86 @@
+"""Progress on standard error: a bar on a terminal, plain lines elsewhere."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import sys
+import time
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
+
+from torchport.events import Event, Listener, Progress, Step
+
+if TYPE_CHECKING:
+    from torchport.model.report import TestReport
+
+_LINE_EVERY_S = 60
+
+
+def time_left(seconds: float) -> str:
+    minutes = round(seconds / 60)
+    if minutes < 1:
+        return "under a minute left"
+    return (
+        f"about {minutes // 60} h {minutes % 60} min left" if minutes >= 60 else f"about {minutes} min left"
+    )
+
+
+def plain_lines() -> Listener:
+    last = time.monotonic()
+
+    def show(event: Event) -> None:
+        nonlocal last
+        if not isinstance(event, Progress):
+            print(event.title if isinstance(event, Step) else event.text, file=sys.stderr, flush=True)
+        elif time.monotonic() - last >= _LINE_EVERY_S:
+            last = time.monotonic()
+            print(f"  {event.fraction:.0%}, {time_left(event.seconds_left)}", file=sys.stderr, flush=True)
+
+    return show
+
+
+@contextlib.contextmanager
+def progress_display() -> Iterator[Listener]:
+    if not sys.stderr.isatty():
+        yield plain_lines()
+        return
+    from rich import progress
+    from rich.console import Console
+
+    columns = (
+        progress.SpinnerColumn(),
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.TextColumn("{task.fields[left]}"),
+    )
+    with progress.Progress(
+        *columns, console=Console(stderr=True), transient=True, refresh_per_second=2
+    ) as bar:
+        task = bar.add_task("Starting", total=None, left="")
+
+        def show(event: Event) -> None:
+            if isinstance(event, Progress):
+                left = f"{event.fraction:.0%}, {time_left(event.seconds_left)}" if event.fraction < 1 else ""
+                bar.update(task, total=1.001, completed=event.fraction, left=left)
+            elif isinstance(event, Step):
+                bar.update(task, description=event.title)
+            else:
+                bar.console.print(event.text, markup=False, highlight=False)
+
+        yield show
+
+
+def print_json(record: Any) -> None:
+    print(json.dumps(asdict(record), indent=1))
+
+
+def print_tests(tests: TestReport) -> None:
+    for check in tests.checks:
+        if check.outcome != "passed":
+            print(f"{check.outcome}: {check.name}: {check.detail}")
+    where = "isolated" if tests.isolated else "not isolated, since this host forbids namespaces"
+    print(
+        f"Run under {tests.ran_on} ({where}): {tests.passed} passed, {tests.failed} failed, {tests.skipped} skipped."
+    )

@@ -1,0 +1,56 @@
+"""Parses the command line, and turns errors into messages and exit statuses."""
+
+import argparse
+import json
+import signal
+import sys
+from collections.abc import Sequence
+
+from torchport.cli import batches, build, cache, run, test
+from torchport.errors import TorchportError
+
+_COMMANDS = (build, test, run, cache, batches)
+
+
+def main(words: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if words is None else words)
+    # argparse would look for torchport's options in the user's own command.
+    end = words.index("--") if words[:1] == ["run"] and "--" in words else len(words)
+    options = _parser().parse_args(words[:end], argparse.Namespace(after_dashes=words[end + 1 :]))
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        status: int = options.execute(options)
+    except TorchportError as error:
+        print(f"error: {error}", file=sys.stderr)
+        if getattr(options, "json", False):
+            print(json.dumps({"error": error.message, "hint": error.hint}))
+        return error.exit_status
+    except KeyboardInterrupt:
+        print("\nInterrupted. The same command resumes.", file=sys.stderr)
+        return 130
+    return status
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        from importlib.metadata import version
+
+        print(f"torchport {version('torchport')}")
+        parser.exit()
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        "torchport", description="PyTorch for the machines that official binaries skip."
+    )
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for module in _COMMANDS:
+        name = module.__name__.rpartition(".")[2]
+        # An abbreviation that works today would break when a later option shares its start.
+        command = commands.add_parser(
+            name, help=module.__doc__, description=module.__doc__, allow_abbrev=False
+        )
+        module.add_options(command)
+        command.set_defaults(execute=module.execute)
+    return parser

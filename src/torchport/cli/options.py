@@ -1,0 +1,51 @@
+"""Options that several commands share."""
+
+import argparse
+import sys
+from typing import Any
+
+TARGET_HELP = "BOARD:SYSTEM, or a target file"
+
+
+def add_target_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--python", metavar="X.Y", help="another Python than the system's own")
+    parser.add_argument("--arch", help="the other word size, on a board that runs both")
+
+
+def target_options(options: argparse.Namespace) -> dict[str, Any]:
+    return {"python": options.python, "arch": options.arch}
+
+
+def add_mirror_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--mirror", metavar="URL", help="the Debian mirror (default: from apt's settings)")
+    parser.add_argument(
+        "--archive-mirror", metavar="URL", help="where to look for what that mirror has dropped"
+    )
+
+
+def mirror_options(options: argparse.Namespace) -> dict[str, Any]:
+    return {"mirror": options.mirror, "archive_mirror": options.archive_mirror}
+
+
+def add_jobs(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--jobs", "-j", type=int, metavar="N", help="default: what cores and memory allow")
+
+
+def add_json(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print the result as JSON")
+
+
+def add_consent(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--allow-unisolated",
+        action="store_true",
+        help="run others' wheels even where namespaces are forbidden",
+    )
+
+
+def consent(options: argparse.Namespace) -> Any:
+    def ask(warning: str) -> bool:
+        print(f"{warning} Run it? [y/N] ", end="", file=sys.stderr, flush=True)
+        return sys.stdin.readline().strip().lower() in ("y", "yes")
+
+    return options.allow_unisolated or (ask if sys.stdin.isatty() else False)

@@ -1,0 +1,182 @@
+"""Brings a recipe's stored batches up to date, passing each through the check on meaning."""
+
+import re
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+
+from torchport.cross.builders import ninja
+from torchport.cross.fastpath.apply import checked_key, checked_name, steps_by_file
+from torchport.cross.fastpath.choose import choose_batches, defined_names, group_of
+from torchport.cross.fastpath.meaning import MeaningCheck, Member
+from torchport.cross.fastpath.scan import Scan, Scanner
+from torchport.cross.job import Job
+from torchport.errors import InputError
+from torchport.events import Listener, Note, Step
+from torchport.formats.ninja import read_graph
+from torchport.model.batches import Batch, BatchRules, StoredBatches
+from torchport.system.files import empty_folder, key_of
+
+_ROUNDS = (1, 2, 4)
+"""Files that were turned away try again, in batches this many times smaller, and at last each alone."""
+
+
+class BatchMaintainer:
+    def __init__(self, job: Job, rules: BatchRules, results: Path, listener: Listener) -> None:
+        self._job = job
+        self._rules = rules
+        self._listener = listener
+        self._steps = steps_by_file(job, read_graph(job.binary / "build.ninja"))
+        self._files = [
+            file for file in sorted(self._steps) if group_of(file, self._steps[file].target, rules)
+        ]
+        results.mkdir(parents=True, exist_ok=True)
+        self._scanner = Scanner(job.work, results)
+        self._scans: dict[str, Scan] = {}
+        self._baseline_scans: dict[tuple[object, ...], Scan] = {}
+        scratch = empty_folder(job.work / "tmp/check")
+        one_of_each = {step.settings: file for file, step in self._steps.items()}
+        self._checks = {
+            settings: MeaningCheck(self._compiler(file), job.binary, scratch, results)
+            for settings, file in one_of_each.items()
+        }
+        self.compared = 0
+        generators = {word for file in self._files for word in self._steps[file].after.split()}
+        if generators:
+            ninja.run(job, sorted(generators))
+
+    def try_batch(self, files: Sequence[str]) -> dict[str, str]:
+        """The problems of one batch of the maintainer's own choosing."""
+        if unknown := [file for file in files if file not in self._files]:
+            raise InputError(
+                f"{unknown[0]} is in no group of fastpath.toml.", "Give its path in the source tree."
+            )
+        return self._problems(Batch(self._group(files[0]), tuple(files)), files)
+
+    def update(self, stored: StoredBatches | None) -> StoredBatches:
+        if stored is None or stored.groups != self._rules.groups:
+            stored = StoredBatches(self._rules.groups)
+        self._listener(Step(f"Preprocessing {len(self._files)} files"))
+        with ThreadPoolExecutor(self._job.jobs) as threads:
+            list(threads.map(self._scan, self._files))
+            placed = {file for batch in stored.batches for file in batch.files}
+            waiting = [file for file in self._files if file not in placed and file not in stored.left_alone]
+            pending = [batch for batch in stored.batches if self._is_built(batch)]
+            # Another architecture may compile them.
+            settled = [batch for batch in stored.batches if not self._is_built(batch)]
+            turned_away: dict[str, str] = {}
+            for divisor in (*_ROUNDS, self._rules.max_files):
+                pending += self._new_batches(waiting, divisor)
+                self._listener(Step(f"Checking {len(pending)} batches"))
+                turned_away = {}
+                for batch, problems in threads.map(self._settle, pending):
+                    settled += [batch] if batch.files else []
+                    turned_away |= problems
+                pending, waiting = [], sorted(turned_away)
+        batches = tuple(sorted(settled, key=lambda batch: (batch.group, batch.files)))
+        # What other architectures showed holds only for the batches that they saw.
+        unchanged = [each.files for each in batches] == [each.files for each in stored.batches]
+        key = checked_key(self._job.recipe)
+        checked = {name: old for name, old in stored.checked.items() if unchanged and old == key}
+        left_alone = dict(sorted({**stored.left_alone, **turned_away}.items()))
+        return StoredBatches(
+            self._rules.groups, {**checked, checked_name(self._job): key}, batches, left_alone
+        )
+
+    def _is_built(self, batch: Batch) -> bool:
+        return all(file in self._steps for file in batch.files)
+
+    def _new_batches(self, files: Sequence[str], divisor: int) -> list[Batch]:
+        alike: dict[tuple[str, tuple[str, ...]], dict[str, str]] = {}
+        for file in files:
+            alike.setdefault((self._group(file), self._steps[file].settings), {})[file] = self._code(file)
+        sharing = [(self._group(file), self._steps[file].settings) for file in self._files]
+        return [
+            Batch(group, tuple(chosen))
+            for (group, settings), code in alike.items()
+            # A precompiled header does not pay for a few files with flags of their own.
+            if sharing.count((group, settings)) > 3
+            for chosen in choose_batches(code, max(1, self._rules.max_files // divisor), self._rules.max_kb)
+        ]
+
+    def _settle(self, batch: Batch) -> tuple[Batch, dict[str, str]]:
+        """Drops files until the rest pass."""
+        dropped: dict[str, str] = {}
+        while batch.files and (doubtful := self._doubtful(batch)):
+            problems = self._problems(batch, doubtful)
+            if not problems:
+                self._listener(Step(f"Passed: {batch.files[0]} and {len(batch.files) - 1} more"))
+                signatures = {self._signature(batch, file) for file in batch.files}
+                return replace(batch, passed=tuple(sorted(signatures.union(batch.passed)))), dropped
+            for file, problem in problems.items():
+                self._listener(Note(f"{file} leaves its batch: {problem[:600]}"))
+            dropped |= problems
+            batch = Batch(batch.group, tuple(file for file in batch.files if file not in problems))
+        return batch, dropped
+
+    def _doubtful(self, batch: Batch) -> list[str]:
+        """The files whose live code is new, and those that use a name which one of them defines."""
+        changed = [file for file in batch.files if self._signature(batch, file) not in batch.passed]
+        names = set().union(*(defined_names(self._code(file)) for file in changed))
+        return [
+            file
+            for file in batch.files
+            if file in changed or names & set(re.findall(r"\w+", self._code(file)))
+        ]
+
+    def _signature(self, batch: Batch, file: str) -> str:
+        return key_of(self._scan(file).signature, file, batch.files)[:10]
+
+    def _problems(self, batch: Batch, compare: Sequence[str]) -> dict[str, str]:
+        self.compared += len(compare)
+        check = self._checks[self._steps[batch.files[0]].settings]
+        members = {file: self._member(file) for file in batch.files}
+        precompile = self._rules.groups[batch.group].precompile
+        problems = check.problems(list(members.values()), precompile, [members[file] for file in compare])
+        work = f"{self._job.work}/"
+        return {
+            str(path.relative_to(self._job.source)): why.replace(work, "") for path, why in problems.items()
+        }
+
+    def _member(self, file: str) -> Member:
+        return Member(self._job.source / file, self._scan(file).signature, lambda: self._baseline(file))
+
+    def _baseline(self, file: str) -> tuple[str, ...]:
+        """The largest listed header that adds nothing to what the file includes."""
+        before_includes = self._code(file).rpartition("#include")[0]
+        if set(re.findall(r"^\s*#\s*(?:define|undef)\s+(\w+)", before_includes, re.M)) - {
+            *self._rules.harmless_macros
+        }:
+            return ()
+        included, size = self._scan(file).headers, 0
+        best: tuple[str, ...] = ()
+        for header in self._rules.baselines:
+            if path := next((name for name in included if name.endswith(f"/{header}")), None):
+                key = (self._steps[file].settings, header)
+                if key not in self._baseline_scans:
+                    self._baseline_scans[key] = self._scanner.scan(
+                        self._compiler(file), self._job.work / path, self._job.binary
+                    )
+                headers = self._baseline_scans[key].headers
+                if headers <= included and len(headers) > size:
+                    best, size = (header,), len(headers)
+        return best
+
+    def _scan(self, file: str) -> Scan:
+        if file not in self._scans:
+            self._scans[file] = self._scanner.scan(
+                self._compiler(file), self._job.source / file, self._job.binary
+            )
+        return self._scans[file]
+
+    def _compiler(self, file: str) -> list[str]:
+        return [*self._job.toolchain.compiler("clang++", self._job.work), *self._steps[file].flags]
+
+    def _group(self, file: str) -> str:
+        group = group_of(file, self._steps[file].target, self._rules)
+        assert group
+        return group
+
+    def _code(self, file: str) -> str:
+        return (self._job.source / file).read_text(errors="replace")

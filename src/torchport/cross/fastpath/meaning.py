@@ -1,0 +1,156 @@
+"""The check on meaning: a file must refer to the same things in its batch as it does alone."""
+
+import gzip
+import hashlib
+import json
+import re
+import tempfile
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from torchport.cross.fastpath.apply import PRECOMPILE_FLAGS, batch_text, header_text
+from torchport.cross.log import first_error
+from torchport.errors import BuildError
+from torchport.formats.llvm_ir import Definition, read_definitions
+from torchport.system import process
+from torchport.system.files import atomic_file, key_of
+
+_UNOPTIMISED = ("-O0", "-g0", "-w", "-fno-color-diagnostics", "-fno-caret-diagnostics", "-ferror-limit=100")
+_EMIT_IR = ("-S", "-emit-llvm", "-Xclang", "-disable-llvm-passes", "-fdiscard-value-names")
+_REVISION = 1
+
+
+@dataclass(frozen=True)
+class Member:
+    path: Path
+    key: str
+    """Changes with anything that the compiler would read."""
+    baseline: Callable[[], Sequence[str]] = tuple
+    """Headers that it includes anyway, and that may therefore be precompiled when it is alone."""
+
+
+class MeaningCheck:
+    """For the files that one command line compiles. Safe to use from several threads."""
+
+    def __init__(self, compiler: Sequence[str], cwd: Path, scratch: Path, results: Path) -> None:
+        self._compiler = [*compiler, *_UNOPTIMISED]
+        self._cwd = cwd
+        self._scratch = scratch
+        self._results = results
+        self._headers: dict[tuple[str, ...], Path] = {}
+        self._header_lock = threading.Lock()
+
+    def problems(
+        self, batch: Sequence[Member], precompile: Sequence[str], compare: Sequence[Member]
+    ) -> dict[Path, str]:
+        """Why each file of `compare` cannot stay in `batch`. Any member may fail to compile."""
+        paths = [member.path for member in batch]
+        with tempfile.TemporaryDirectory(dir=self._scratch) as folder:
+            source = Path(folder, "batch.cpp")
+            source.write_text(batch_text(paths))
+            together = self._compile(source, precompile)
+            if isinstance(together, str):
+                return _blame(together, source, paths)
+        known: dict[str, list[Definition]] = {}
+        for definition in together:
+            known.setdefault(_digest(definition.name), []).append(definition)
+        bodies = {name: {_digest(*each.mentions) for each in same} for name, same in known.items()}
+        problems, copies = {}, dict.fromkeys(known, 0)
+        for member in compare:
+            for name, body, optional, private_state in self._summary(member):
+                if body not in bodies.get(name, [body] if optional else []):
+                    problems[member.path] = self._explain(member, name, known.get(name, []))
+                    break
+                if private_state:
+                    copies[name] += 1
+                    if copies[name] > len(known[name]) and not _is_constant_state(known[name][0].name):
+                        problems[member.path] = (
+                            f"it would share its variable {known[name][0].name} with another file"
+                        )
+        return problems
+
+    def _summary(self, member: Member) -> list[tuple[str, str, bool, bool]]:
+        saved = self._results / f"{key_of(_REVISION, self._compiler, str(member.path), member.key)}.json.gz"
+        if not saved.exists():
+            rows = [
+                (_digest(d.name), _digest(*d.mentions), d.optional, d.private_state)
+                for d in self._alone(member)
+            ]
+            with atomic_file(saved) as partial:
+                partial.write_bytes(gzip.compress(json.dumps(rows).encode(), 1))
+        return json.loads(gzip.decompress(saved.read_bytes()))  # type: ignore[no-any-return]
+
+    def _alone(self, member: Member) -> list[Definition]:
+        result = self._compile(member.path, member.baseline())
+        if isinstance(result, str) and member.baseline():
+            result = self._compile(member.path, ())
+        if isinstance(result, str):
+            raise BuildError(
+                f"{member.path} does not compile alone:\n{first_error(result.splitlines())}", "Fix it first."
+            )
+        return result
+
+    def _explain(self, member: Member, name: str, in_batch: list[Definition]) -> str:
+        kept = {each.mentions for each in in_batch}
+        alone = next(
+            each for each in self._alone(member) if _digest(each.name) == name and each.mentions not in kept
+        )
+        if not in_batch:
+            return f"{alone.name} is missing from the batch"
+        nearest = max(kept, key=lambda mentions: len(set(mentions) & set(alone.mentions)))
+        pairs = zip((*alone.mentions, "nothing more"), (*nearest, "nothing more"), strict=False)
+        before, after = next(pair for pair in pairs if pair[0] != pair[1])
+        return f"{alone.name} refers to {before} alone, but to {after} in the batch"
+
+    def _compile(self, source: Path, precompile: Sequence[str]) -> list[Definition] | str:
+        """The definitions, or the compiler's complaints."""
+        header = ["-include-pch", str(self._precompiled(tuple(precompile)))] if precompile else []
+        with tempfile.TemporaryDirectory(dir=self._scratch) as folder:
+            output = Path(folder, "out.ll")
+            finished = process.run([*self._compiler, *header, *_EMIT_IR, source, "-o", output], cwd=self._cwd)
+            return finished.output if finished.status else read_definitions(output.read_text())
+
+    def _precompiled(self, headers: tuple[str, ...]) -> Path:
+        with self._header_lock:
+            if headers not in self._headers:
+                source = self._scratch / f"{key_of(self._compiler, headers)}.hpp"
+                source.write_text(header_text(headers))
+                output = source.with_suffix(".pch")
+                process.output_of([*self._compiler, *PRECOMPILE_FLAGS, source, "-o", output], cwd=self._cwd)
+                self._headers[headers] = output
+            return self._headers[headers]
+
+
+def _digest(*words: str) -> str:
+    return hashlib.blake2b("\n".join(words).encode(), digest_size=8).hexdigest()
+
+
+def _is_constant_state(name: str) -> bool:
+    """The standard library's own, such as the object that <iostream> puts in every file."""
+    return name.startswith(("_ZStL", "_ZNSt", "_ZN<__gnu_cxx>"))
+
+
+def _blame(complaints: str, batch: Path, members: Sequence[Path]) -> dict[Path, str]:
+    """The member that each error is in, was included from, or was instantiated for."""
+    lines = batch.read_text().splitlines()
+    names = {str(member): member for member in members}
+    blamed: dict[Path, str] = {}
+    included_from: Path | None = None
+    unplaced = ""
+    for line in complaints.splitlines():
+        place = names.get(line.partition(":")[0])
+        if found := re.match(rf"In file included from {re.escape(str(batch))}:(\d+)", line):
+            included_from = names[lines[int(found[1]) - 1].split('"')[1]]
+        elif " error: " in line and "too many errors" not in line:
+            unplaced = line.partition(" error: ")[2]
+            if culprit := place or included_from:
+                blamed.setdefault(culprit, unplaced)
+                unplaced = ""
+        elif unplaced and place:
+            blamed.setdefault(place, unplaced)
+            unplaced = ""
+        if " note: " in line or " error: " in line:
+            included_from = None
+    return blamed or {members[-1]: first_error(complaints.splitlines()).strip()}

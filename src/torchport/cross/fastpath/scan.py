@@ -1,0 +1,70 @@
+"""What the preprocessor makes of a file: its headers, and which of its conditional code is live."""
+
+import functools
+import json
+import os
+import re
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from torchport.errors import BuildError
+from torchport.system import process
+from torchport.system.files import key_of, sha256_of, write_if_changed
+
+_MARKER = re.compile(r'^# \d+ "([^"]*)".*\n', re.M)
+
+
+@dataclass(frozen=True)
+class Scan:
+    headers: frozenset[str]
+    """Those of the project, by path in it."""
+    signature: str
+    """Equal on two architectures if the file has the same live lines and the same headers on both."""
+
+
+class Scanner:
+    def __init__(self, project: Path, folder: Path) -> None:
+        self._project = project
+        self._folder = folder
+        self._hash = functools.cache(self._hash_now)
+        self._inside = functools.cache(self._inside_now)
+
+    def scan(self, compiler: Sequence[str], file: Path, cwd: Path) -> Scan:
+        saved = self._folder / f"scan-{key_of(compiler, str(file))}.json"
+        if saved.exists():
+            headers, live_lines, contents = json.loads(saved.read_text())
+            if contents == self._contents(headers):
+                return Scan(frozenset(headers), key_of(live_lines, contents))
+        output = saved.with_suffix(f".{threading.get_ident()}.ii")
+        finished = process.run(
+            [*compiler, "-w", "-E", "-fdirectives-only", "-x", "c++", file, "-o", output], cwd=cwd
+        )
+        if finished.status:
+            raise BuildError(f"{file} does not preprocess:\n{finished.output[:1500]}", "Make it build first.")
+        parts = _MARKER.split(output.read_text(errors="replace"))
+        output.unlink()
+        headers = sorted(filter(None, map(self._inside, set(parts[1::2]))))
+        live_lines = key_of(
+            [
+                text.split()
+                for name, text in zip(parts[1::2], parts[2::2], strict=True)
+                if name == str(file) and text.strip()
+            ]
+        )
+        write_if_changed(saved, json.dumps([headers, live_lines, self._contents(headers)]))
+        return Scan(frozenset(headers), key_of(live_lines, self._contents(headers)))
+
+    def _inside_now(self, path: str) -> str | None:
+        normal = os.path.normpath(path)
+        prefix = f"{self._project}/"
+        return normal.removeprefix(prefix) if normal.startswith((f"{prefix}src/", f"{prefix}out/")) else None
+
+    def _contents(self, headers: Sequence[str]) -> str:
+        # Generated headers follow from the sources, but name the architecture.
+        return key_of([(name, self._hash(name) if name.startswith("src/") else "") for name in headers])
+
+    def _hash_now(self, name: str) -> str:
+        path = self._project / name
+        return sha256_of(path) if path.exists() else ""

@@ -1,0 +1,98 @@
+"""Installs a folder of wheels with the target's own pip."""
+
+import zipfile
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from packaging.utils import InvalidWheelFilename, parse_wheel_filename
+
+from torchport.cross.emulator import write_launcher
+from torchport.cross.machine import Machine
+from torchport.errors import InputError, TorchportError, disk_full
+from torchport.events import Step
+from torchport.formats.elf import is_elf
+from torchport.system.cache import Cache
+from torchport.system.files import key_of, sha256_of
+
+
+class InstallError(TorchportError):
+    """The target's pip refused the wheels."""
+
+    exit_status = 1
+
+
+def wheels_in(folder: Path) -> list[Path]:
+    wheels = sorted(folder.absolute().glob("*.whl"))
+    if not wheels:
+        raise InputError(f"There are no wheels in {folder}.", "Name the folder that `torchport build` wrote.")
+    for wheel in wheels:
+        package_of(wheel)
+        if not zipfile.is_zipfile(wheel):
+            raise InputError(f"{wheel} is cut off, or is no wheel.", "Build or copy it again.")
+    return wheels
+
+
+def package_of(wheel: Path) -> tuple[str, str]:
+    try:
+        name, version, _, _ = parse_wheel_filename(wheel.name)
+    except InvalidWheelFilename:
+        raise InputError(
+            f"{wheel.name} is not the name of a wheel.", "Give it back its name, or move it away."
+        ) from None
+    return name, str(version)
+
+
+def install(machine: Machine, wheels: Sequence[Path], cache: Cache) -> Machine:
+    """The machine with `wheels` installed. They all lie in one folder."""
+
+    def fill(installation: Path) -> None:
+        cache.listener(Step(f"Installing {len(wheels)} wheels with the target's pip"))
+        (installation / "bytecode").mkdir()
+        # A folder of links, so that pip sees these wheels and no others.
+        links = installation / "wheels"
+        links.mkdir()
+        for wheel in wheels:
+            (links / wheel.name).symlink_to(wheel.resolve())
+        names = sorted({package_of(wheel)[0] for wheel in wheels})
+        pip = [
+            "python3",
+            "-m",
+            "pip",
+            "install",
+            "--isolated",
+            "--no-index",
+            "--no-compile",
+            "--no-cache-dir",
+        ]
+        finished = machine.run(
+            [
+                "env",
+                f"TMPDIR={installation}",
+                *pip,
+                "--find-links",
+                links,
+                "--target",
+                installation / "site",
+                *names,
+            ],
+            reads=[wheel.resolve() for wheel in wheels],
+            writes=[installation],
+        )
+        if "No space left on device" in finished.output:
+            raise disk_full(installation)
+        if finished.status:
+            raise InstallError(
+                "The target's pip refused the wheels:\n" + "\n".join(finished.output.splitlines()[-6:]),
+                "They may be for another machine or Python, or a dependency may be missing from the folder.",
+            )
+        _add_launchers(machine, installation / "site")
+
+    key = key_of(machine.view.name, [(wheel.name, sha256_of(wheel)) for wheel in wheels])
+    return replace(machine, installation=cache.ensure("installations", key, fill))
+
+
+def _add_launchers(machine: Machine, site: Path) -> None:
+    """For the programs that packages start by path."""
+    for program in [path for path in site.glob("*/bin/*") if is_elf(path)]:
+        write_launcher(program, machine.qemu, program.rename(program.with_name(f".{program.name}")))

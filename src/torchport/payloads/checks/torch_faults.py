@@ -1,0 +1,196 @@
+"""Faults that a cross build can have while it compiles and imports cleanly, each with others of its kind."""
+
+import io
+import multiprocessing
+import platform
+import sys
+import unittest
+from typing import Any, Callable
+
+import numpy as np
+import torch
+
+expect = unittest.TestCase()
+SMALL_ADDRESS_SPACE = sys.maxsize < 2**32
+NEEDS_ALIGNMENT = platform.machine().startswith("arm")
+
+
+# First, since the other checks could set what it looks at.
+def check_default_quantized_engine() -> None:
+    assert torch.backends.quantized.engine != "none"
+    layer = torch.nn.Linear(8, 4)
+    quantized = torch.ao.quantization.quantize_dynamic(torch.nn.Sequential(layer), {torch.nn.Linear})
+    assert torch.allclose(quantized(torch.ones(1, 8)), layer(torch.ones(1, 8)), atol=0.05)
+
+
+def check_blas_calling_convention() -> None:
+    for dtype in (torch.complex64, torch.complex128):
+        x, y = torch.tensor([1 + 2j, 3j], dtype=dtype), torch.tensor([2 - 1j, 1], dtype=dtype)
+        assert (torch.dot(x, y).item(), torch.vdot(x, y).item()) == (4 + 6j, -8j)
+    assert torch.dot(torch.tensor([1.5, 2]), torch.tensor([4.0, 3])).item() == 12
+
+
+def check_saving_torchscript_with_long_expressions() -> None:
+    expression = "x"
+    for number in range(12):
+        expression = "torch.add(torch.mul({}, 1.0), {})".format(expression, number)
+    module = torch.jit.ScriptModule()
+    module.define("def forward(self, x):\n    return " + expression + "\n")
+    for each in (
+        module,
+        torch.jit.trace(torch.nn.Sequential(*[torch.nn.Hardtanh(0, 70)] * 9), torch.ones(1)),
+    ):
+        file = io.BytesIO()
+        torch.jit.save(each, file)
+        file.seek(0)
+        assert torch.jit.load(file)(torch.zeros(1)).item() == each(torch.zeros(1)).item()
+    assert module(torch.zeros(1)).item() == 66
+
+
+def check_counting_down_from_an_empty_size() -> None:
+    assert torch.ones(1, 1).view([]).dim() == 0
+    scalar = torch.tensor(2.0, requires_grad=True)
+    assert torch.autograd.grad((scalar.repeat(3) * scalar).sum(), scalar)[0].item() == 12
+    with expect.assertRaises(TypeError):
+        torch.ones(2).sum(a=1, b=2, c=3, d=4, e=5)
+    with expect.assertRaises(RuntimeError):
+        torch.ones(2).sum_to_size(1, 1, 2)
+
+
+def check_batching_kept_each_files_own_variables() -> None:
+    from torch._C._dynamo.guards import GlobalStateGuard
+
+    assert GlobalStateGuard().check()
+    assert torch._C._dynamo.__name__ == "torch._C._dynamo"
+
+
+def check_batching_kept_each_files_own_functions() -> None:
+    traced = torch.jit.trace(lambda x: torch.jit.wait(torch.jit.fork(torch.neg, x)), torch.ones(2))
+    assert traced(torch.tensor([1.0, -2])).tolist() == [-1, 2]
+
+
+class BrokenFile(io.BytesIO):
+    def write(self, data: Any) -> int:
+        if self.tell() + len(data) > 2000:
+            raise OSError("this file is full")
+        return super().write(data)
+
+
+def check_exceptions_cross_c_code() -> None:
+    with expect.assertRaises((RuntimeError, OSError)):
+        torch.save(torch.ones(1 << 18), "/dev/full")
+    with expect.assertRaises((RuntimeError, OSError)):
+        torch.save(torch.ones(1 << 18), BrokenFile())
+
+
+def parallel_sum(_: object = None) -> float:
+    return float(torch.ones(1 << 18).exp().log().sum().round())
+
+
+def forked_future() -> float:
+    unit = torch.jit.CompilationUnit(
+        "def twice(x):\n    return x * 2\ndef later(x):\n    return wait(fork(twice, x))\n"
+    )
+    return float(unit.later(torch.ones(1)))
+
+
+def in_forked_child(function: Callable[[], float], expected: float) -> None:
+    child = multiprocessing.get_context("fork").Process(
+        target=lambda: sys.exit(function() != expected), daemon=True
+    )
+    child.start()
+    child.join(120)
+    assert child.exitcode == 0, "the child hangs" if child.exitcode is None else child.exitcode
+
+
+def check_data_loader_workers_after_parallel_work() -> None:
+    torch.set_num_threads(2)
+    assert parallel_sum() == 1 << 18
+    loader = torch.utils.data.DataLoader(range(4), num_workers=2, collate_fn=parallel_sum, timeout=120)
+    assert list(loader) == [1 << 18] * 4
+
+
+def check_every_thread_pool_survives_fork() -> None:
+    torch.set_num_threads(2)
+    quantized = torch.ao.nn.quantized.dynamic.Linear(64, 64)
+    for function in (
+        parallel_sum,
+        forked_future,
+        lambda: float((torch.ones(200, 200) @ torch.ones(200, 200))[7, 7]),
+        lambda: float(quantized(torch.ones(64, 64)).numel()),
+    ):
+        in_forked_child(function, function())
+
+
+def check_thread_count_changes_after_parallel_work() -> None:
+    for count in (2, 1, 3, 2):
+        torch.set_num_threads(count)
+        assert (parallel_sum(), torch.get_num_threads()) == (1 << 18, count)
+
+
+def check_sizes_past_the_address_space_are_refused() -> None:
+    size = 2**32 + 4 if SMALL_ADDRESS_SPACE else 2**60
+    attempts = [
+        lambda: torch.UntypedStorage(size),
+        lambda: torch.UntypedStorage(1).resize_(size),
+        lambda: torch.empty(size, dtype=torch.uint8),
+        lambda: torch.empty(1).resize_(size),
+        lambda: torch.empty(0).set_(torch.UntypedStorage(64), size, [1]),
+        lambda: torch.empty(8).as_strided([1], [1], size),
+        lambda: torch.frombuffer(bytearray(64), dtype=torch.uint8, count=size),
+        lambda: torch.frombuffer(bytearray(64), dtype=torch.float64, count=2**29 + 1),
+        lambda: torch.from_file(__file__, size=size, dtype=torch.uint8),
+    ]
+    for number, attempt in enumerate(attempts):
+        with expect.assertRaises((RuntimeError, ValueError), msg="attempt {}".format(number)):
+            attempt()
+
+
+def check_every_c_integer_type_of_numpy() -> None:
+    for code in "bBhHiIlLqQpP":
+        array = np.array([np.iinfo(code).max], code)
+        tensor = torch.from_numpy(array)
+        assert (tensor.element_size(), tensor.tolist()) == (array.itemsize, array.tolist()), code
+
+
+def check_values_wider_than_a_32_bit_long() -> None:
+    assert torch.ops.aten.slice(torch.arange(3), 0, 1, 2**62).tolist() == [1, 2]
+    assert torch.fake_quantize_per_tensor_affine(torch.tensor([1e10, -1e10]), 1.0, 5, 0, 255).tolist() == [
+        250,
+        -5,
+    ]
+    assert torch.jit.CompilationUnit("def f(x: int):\n    return x * 4294967296 + 1\n").f(3) == 3 * 2**32 + 1
+
+
+def check_misaligned_memory_is_an_error_or_works() -> None:
+    def buffer() -> bytearray:
+        return bytearray(b"\0" + np.arange(9, dtype=np.float32).tobytes())
+
+    def array() -> Any:
+        return np.frombuffer(buffer(), np.float32, offset=1)
+
+    def raw() -> Any:
+        return torch.frombuffer(buffer(), dtype=torch.uint8, offset=1)
+
+    sharing = [
+        lambda: torch.frombuffer(buffer(), dtype=torch.float32, offset=1),
+        lambda: torch.from_numpy(array()),
+        lambda: torch.from_dlpack(array()),
+        lambda: raw().view(torch.float32),
+        lambda: torch.empty(0).set_(raw().untyped_storage()),
+    ]
+    for number, attempt in enumerate(sharing):
+        if NEEDS_ALIGNMENT:
+            with expect.assertRaisesRegex(ValueError, "not aligned", msg="attempt {}".format(number)):
+                attempt()
+        else:
+            assert (attempt() + 1).sum() == 45
+    for copying in (torch.tensor, torch.as_tensor):
+        assert (copying(array()) + 1).sum() == 45
+
+
+def check_complex_numbers_as_numpy_aligns_them() -> None:
+    for dtype, real in ((np.complex64, np.float32), (np.complex128, np.float64)):
+        for start in (0, 1):
+            array = np.ones(41, real)[start : start + 40].view(dtype)
+            assert (torch.from_numpy(array) * 2).clone().sum().item() == 40 + 40j

@@ -1,0 +1,82 @@
+"""What the recipe promises is compiled in, and works."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from typing import Dict
+
+import torch
+
+
+def check_it_is_the_torch_that_was_installed() -> None:
+    assert torch.__file__.startswith(os.environ["PYTHONPATH"] + "/"), torch.__file__
+    assert torch.__version__ == json.loads(os.environ["TORCHPORT_PACKAGES"])["torch"]
+
+
+def check_backends() -> None:
+    assert torch._C.has_lapack and torch._C.has_spectral
+    assert torch._C._is_xnnpack_enabled()
+    assert "qnnpack" in torch.backends.quantized.supported_engines
+    assert "BLAS_INFO=open" in torch.__config__.show()
+
+
+def ticks_by_thread() -> Dict[str, int]:
+    ticks = {}
+    for thread in os.listdir("/proc/self/task"):
+        with open("/proc/self/task/{}/stat".format(thread)) as file:
+            ticks[thread] = sum(map(int, file.read().rpartition(")")[2].split()[11:13]))
+    return ticks
+
+
+def check_an_operator_uses_several_threads() -> None:
+    assert torch.get_num_threads() == os.cpu_count(), (torch.get_num_threads(), os.cpu_count())
+    torch.set_num_threads(2)
+    x, before, start = torch.rand(1 << 18), ticks_by_thread(), time.process_time()
+    while time.process_time() - start < 1:
+        x.erf()
+    busy = [thread for thread, ticks in ticks_by_thread().items() if ticks - before.get(thread, 0) > 15]
+    assert len(busy) == 2, busy
+
+
+def check_the_profiler_sees_operators_and_memory() -> None:
+    with torch.profiler.profile(record_shapes=True, profile_memory=True, with_stack=True) as profile:
+        torch.ones(32, 16) @ torch.ones(16, 8)
+    (event,) = [event for event in profile.events() if event.name == "aten::mm"]
+    assert (event.input_shapes, event.cpu_memory_usage) == ([[32, 16], [16, 8]], 32 * 8 * 4)
+    assert 0 < event.cpu_time_total < 60e6
+    with tempfile.NamedTemporaryFile("r") as trace:
+        profile.export_chrome_trace(trace.name)
+        with open(trace.name) as written:
+            assert "aten::mm" in [each.get("name") for each in json.load(written)["traceEvents"]]
+
+
+def check_memory_is_shared_through_the_manager() -> None:
+    storage = torch.UntypedStorage._new_using_filename_cpu(16)
+    torch.UntypedStorage._new_shared_filename_cpu(*storage._share_filename_cpu_()).fill_(7)
+    assert storage.tolist() == [7] * 16
+
+
+def check_functorch_dimensions() -> None:
+    from functorch.dim import dims
+
+    row, column = dims(2)
+    assert torch.arange(6).view(2, 3)[row, column].sum(column).order(row).tolist() == [3, 12]
+
+
+def check_headers_and_cmake_files_are_there() -> None:
+    for name in (
+        "include/torch/extension.h",
+        "include/ATen/ops/add.h",
+        "share/cmake/Torch/TorchConfig.cmake",
+    ):
+        assert os.path.isfile(os.path.join(os.path.dirname(torch.__file__), name)), name
+
+
+def check_a_new_process_imports_it() -> None:
+    assert (
+        subprocess.check_output([sys.executable, "-c", "import torch; print(torch.ones(3).sum().item())"])
+        == b"3.0\n"
+    )

@@ -1,0 +1,137 @@
+"""The order of the stages."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from torchport.catalog.recipes import recipes_named
+from torchport.cross.installation import install, package_of, wheels_in
+from torchport.cross.machine import Machine
+from torchport.cross.toolchain import Toolchain
+from torchport.cross.trust import Consent, require_consent
+from torchport.cross.workspace import Workspace
+from torchport.errors import BuildError
+from torchport.events import Note
+from torchport.model.batches import BatchFindings
+from torchport.model.lock import Lock, LockedRecipe
+from torchport.model.report import Report, TestReport
+from torchport.model.target import Target
+from torchport.sources.download import Downloader
+from torchport.sources.mirrors import Mirrors
+from torchport.stages import compile, fetch, lock, output, pack, preflight, verify
+from torchport.stages.batches import check_batches
+from torchport.system import host
+from torchport.system.cache import Cache
+
+
+def build(
+    locked: Lock, out: Path, downloader: Downloader, *, jobs: int | None, stop_after: str | None
+) -> Report:
+    """Reads only the lock. `stop_after` is "fetched", "preflight" or None."""
+    output.prepare(out)
+    workspace = Workspace(locked, downloader)
+    pending = [each for each in locked.recipes if not workspace.is_built(each.recipe.name)]
+    estimate = preflight.estimate(pending, jobs)
+    compiled_out = {
+        each.recipe.name: each.recipe.compiled_out for each in locked.recipes if each.recipe.compiled_out
+    }
+    report = Report(
+        target=locked.target,
+        reached="fetched",
+        install=locked.install,
+        estimate=estimate,
+        compiled_out=compiled_out,
+    )
+
+    fetch.fetch(locked, downloader)
+    if stop_after == "fetched":
+        return output.write(out, locked, report)
+
+    machine = Machine.unpack(locked.testbed, downloader)
+    clock = compile.Clock(pending, estimate.jobs, downloader.cache.listener)
+    if pending or stop_after:
+        preflight.check_disk(downloader.cache.root, preflight.disk_still_needed(workspace, pending))
+        if pending:
+            downloader.cache.listener(Note(preflight.describe(estimate)))
+        canaries = _preflight(workspace, machine, pending, estimate.jobs, clock)
+        report = replace(report, reached="preflight", isolated=machine.isolated, tests=canaries)
+        if stop_after:
+            return output.write(out, locked, report)
+
+    for each in pending:
+        compile.compile_recipe(workspace, each, estimate.jobs, clock)
+    wheels = pack.pack_wheels(workspace)
+    pack.deliver(wheels, out)
+    receipts = tuple(compile.receipt_of(workspace, each.recipe.name) for each in locked.recipes)
+    report = replace(report, reached="built", packages=receipts, wheels=tuple(wheels.values()), tests=None)
+    output.write(out, locked, report)
+
+    delivered = [out.absolute() / wheel.file for wheel in report.wheels]
+    machine = install(machine, delivered, downloader.cache)
+    recipes = [each.recipe for each in locked.recipes]
+    tests = verify.run_checks(machine, delivered, recipes, estimate.jobs, downloader.cache.listener)
+    return output.write(
+        out, locked, replace(report, reached="tested", isolated=machine.isolated, tests=tests)
+    )
+
+
+def _preflight(
+    workspace: Workspace, machine: Machine, pending: Sequence[LockedRecipe], jobs: int, clock: compile.Clock
+) -> TestReport:
+    toolchain = Toolchain.unpack(workspace.lock, workspace.downloader)
+    canaries = verify.summarise(
+        machine, [*verify.run_canaries(machine), preflight.try_toolchain(toolchain, machine)]
+    )
+    for check in canaries.checks:
+        if check.outcome == "failed":
+            raise BuildError(
+                f"{check.name} failed: {check.detail}", "Wheels could not be trusted, so none are built."
+            )
+    for each in pending:
+        if each.recipe.fragile:
+            for need in workspace.needed_by(each):
+                compile.compile_recipe(workspace, need, jobs, clock)
+            compile.try_fragile_files(workspace, each, jobs)
+    return canaries
+
+
+def test(
+    folder: Path, target: Target, cache: Cache, mirrors: Mirrors, jobs: int | None, consent: Consent
+) -> TestReport:
+    wheels = wheels_in(folder)
+    machine = _machine(target, folder, cache, mirrors, consent)
+    recipes = [recipe for name, _ in map(package_of, wheels) for recipe in recipes_named(name)]
+    return verify.run_checks(machine, wheels, recipes, jobs or host.cores(), cache.listener)
+
+
+def run(
+    target: Target,
+    command: Sequence[str],
+    folder: Path | None,
+    cache: Cache,
+    mirrors: Mirrors,
+    consent: Consent,
+) -> int:
+    machine = _machine(target, folder, cache, mirrors, consent)
+    return machine.run_in(Path.cwd(), command)
+
+
+def batches(
+    target: Target, wanted: str, files: Sequence[str] | None, cache: Cache, mirrors: Mirrors, jobs: int | None
+) -> BatchFindings:
+    workspace = Workspace(lock.make_lock(target, wanted, cache, mirrors), Downloader(cache, mirrors))
+    main = workspace.lock.recipe_named(workspace.lock.install[0])
+    jobs = preflight.estimate([main], jobs).jobs
+    for need in workspace.needed_by(main):
+        compile.compile_recipe(workspace, need, jobs, compile.Clock([need], jobs, cache.listener))
+    return check_batches(workspace, main, files, jobs)
+
+
+def _machine(
+    target: Target, folder: Path | None, cache: Cache, mirrors: Mirrors, consent: Consent
+) -> Machine:
+    wheels = wheels_in(folder) if folder else []
+    machine = Machine.unpack(lock.make_testbed(target, cache, mirrors), Downloader(cache, mirrors))
+    if not machine.isolated:
+        require_consent(cache, wheels, consent)
+    return install(machine, wheels, cache) if wheels else machine

@@ -1,0 +1,63 @@
+"""What can be known before the long compile: its cost, and whether the toolchain's output runs."""
+
+import shutil
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from torchport.cross.machine import PAYLOADS, Machine
+from torchport.cross.toolchain import Toolchain
+from torchport.cross.workspace import Workspace
+from torchport.errors import BuildError
+from torchport.model.lock import LockedRecipe
+from torchport.model.report import CheckResult, Estimate
+from torchport.system import host, process
+
+# Wheels, their installation for the tests, and a margin.
+_PACKING_SHARE = 1.25
+
+
+def estimate(pending: Sequence[LockedRecipe], jobs: int | None) -> Estimate:
+    costs = [locked.recipe.cost for locked in pending]
+    job_mb = max((cost.job_mb for cost in costs), default=500)
+    jobs = jobs or host.job_count(host.cores(), host.memory_mb(), job_mb)
+    return Estimate(
+        jobs=jobs,
+        seconds=round(sum(cost.cpu_s for cost in costs) / min(jobs, host.cores())),
+        memory_mb=jobs * job_mb if costs else 0,
+        disk_mb=round(sum(cost.disk_mb for cost in costs) * _PACKING_SHARE),
+    )
+
+
+def describe(figures: Estimate) -> str:
+    return (
+        f"Estimate for {figures.jobs} jobs: {max(1, round(figures.seconds / 60))} minutes of compiling, "
+        f"up to {figures.memory_mb / 1024:.1f} GB of memory and {figures.disk_mb / 1024:.1f} GB of disk."
+    )
+
+
+def disk_still_needed(workspace: Workspace, pending: Sequence[LockedRecipe]) -> int:
+    """A build that resumes has taken some of its space already."""
+    return estimate([locked for locked in pending if not workspace.work_folder(locked).exists()], 1).disk_mb
+
+
+def check_disk(folder: Path, needed_mb: int) -> None:
+    free_mb = shutil.disk_usage(folder).free >> 20
+    if free_mb < needed_mb:
+        raise BuildError(
+            f"The disk is too full: {folder} has {free_mb} MB free, and this build needs about {needed_mb} MB.",
+            "Free some space (see `torchport cache`), or set TORCHPORT_CACHE to a larger disk.",
+        )
+
+
+def try_toolchain(toolchain: Toolchain, machine: Machine) -> CheckResult:
+    with tempfile.TemporaryDirectory(dir=machine.scratch) as name:
+        work = Path(name)
+        process.output_of([*toolchain.compiler("clang", work), "-O2", "-c", PAYLOADS / "canary.c"], cwd=work)
+        sources = [PAYLOADS / "canary.cpp", "canary.o"]
+        process.output_of(
+            [*toolchain.compiler("clang++", work), "-O2", "-pthread", *sources, "-o", "canary"], cwd=work
+        )
+        finished = machine.run([*machine.qemu, work / "canary"], reads=[work], timeout_s=120)
+    detail = f"it ended with status {finished.status}: {finished.output[-300:]}" if finished.status else ""
+    return CheckResult("canary.compiled_program", "failed" if detail else "passed", detail)

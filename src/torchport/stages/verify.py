@@ -1,0 +1,99 @@
+"""Runs the checks on the emulated machine."""
+
+import json
+import signal
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from packaging.version import Version
+
+from torchport.cross.installation import package_of
+from torchport.cross.machine import PAYLOADS, Machine
+from torchport.events import Listener, Step
+from torchport.model.recipe import Recipe
+from torchport.model.report import CheckResult, TestReport
+
+_MARK = "@check "
+_SUITE_LIMIT_S = 1800
+
+
+def run_checks(
+    machine: Machine, wheels: Sequence[Path], recipes: Iterable[Recipe], jobs: int, listener: Listener
+) -> TestReport:
+    """`recipes` say which suites test each of the installed `wheels`."""
+    # Of several versions in a folder, pip takes the newest.
+    packages = dict(sorted(map(package_of, wheels), key=lambda package: Version(package[1])))
+    suites = dict.fromkeys(suite for recipe in recipes if recipe.wheel for suite in recipe.wheel.checks)
+    listener(Step(f"Testing under QEMU as a {machine.emulation.model}"))
+    results = list(run_canaries(machine))
+    with ThreadPoolExecutor(jobs) as threads:
+        for found in threads.map(
+            lambda suite: _run_suite(machine, suite, packages), [*suites, "installation"]
+        ):
+            results += found
+    return summarise(machine, results)
+
+
+def summarise(machine: Machine, results: Iterable[CheckResult]) -> TestReport:
+    checks = tuple(results)
+    outcomes = [check.outcome for check in checks]
+    return TestReport(
+        passed=outcomes.count("passed"),
+        failed=outcomes.count("failed"),
+        skipped=outcomes.count("skipped"),
+        ran_on=f"{machine.emulator.qemu.name.removesuffix('-static')} -cpu {machine.emulation.model}",
+        isolated=machine.isolated,
+        checks=checks,
+    )
+
+
+def run_canaries(machine: Machine) -> Iterator[CheckResult]:
+    """An emulator that ran everything would pass wheels that crash on the board."""
+    emulation = machine.emulation
+    for verb, wanted, features in (("runs", 0, emulation.has), ("traps", signal.SIGILL, emulation.lacks)):
+        for feature, code in features.items():
+            finished = machine.run(["python3", "-S", PAYLOADS / "canary.py", code], timeout_s=120)
+            ending = _signal_of(finished.status) or finished.status
+            detail = (
+                ""
+                if ending == wanted
+                else f"it ended with {_ending(finished.status)}: {finished.output[-300:]}"
+            )
+            yield CheckResult(f"canary.{feature}_{verb}", "failed" if detail else "passed", detail)
+
+
+def _run_suite(machine: Machine, suite: str, packages: dict[str, str]) -> list[CheckResult]:
+    """A check that ends the process fails, and a new process goes on after it."""
+    results: list[CheckResult] = []
+    while True:
+        request = json.dumps({"suite": suite, "skip": len(results), "packages": packages})
+        finished = machine.run(["python3", PAYLOADS / "checks/runner.py", request], timeout_s=_SUITE_LIMIT_S)
+        running, complete, chatter = None, False, []
+        for line in finished.output.splitlines():
+            if not line.startswith(_MARK):
+                chatter.append(line)
+                continue
+            state, name, detail = json.loads(line.removeprefix(_MARK))
+            running, complete = name if state == "started" else None, state == "complete"
+            if state in ("passed", "failed", "skipped"):
+                results.append(CheckResult(f"{suite}.{name}", state, detail))
+        if complete and finished.status == 0:
+            return results
+        detail = (
+            f"the process ended with {_ending(finished.status)}: " + "\n".join(filter(None, chatter))[-1500:]
+        )
+        results.append(
+            CheckResult(f"{suite}.{running or ('exit' if complete else 'import')}", "failed", detail)
+        )
+        if running is None:
+            return results
+
+
+def _signal_of(status: int) -> int:
+    """The sandbox reports a signal as a shell does."""
+    return -status if status < 0 else status - 128 if 128 < status < 160 else 0
+
+
+def _ending(status: int) -> str:
+    return signal.Signals(_signal_of(status)).name if _signal_of(status) else f"status {status}"
