@@ -19,16 +19,12 @@ SUITES = ("torch_values", "torchvision_values")
 def main() -> None:
     if platform.machine() != "x86_64" or "+" not in torch.__version__:
         sys.exit("This is not an official x86-64 wheel of PyTorch.")
-    sys.path.insert(0, str(Path(__file__).parent.parent / "src/torchport/payloads/checks"))
-    comparing = importlib.import_module("comparing")
+    sys.path.insert(0, str(Path(__file__).parent.parent / "src/torchport/payloads"))
+    comparing = importlib.import_module("checks.comparing")
     for suite in SUITES:
-        cases = importlib.import_module(suite).CASES
-        lines = [
-            f"{json.dumps(name)}:{_compact(comparing.summarise(case()))}" for name, case in cases.items()
-        ]
-        Path(comparing.reference_path(suite, torch.__version__)).write_text(
-            "{\n" + ",\n".join(lines) + "\n}\n"
-        )
+        cases = importlib.import_module(f"checks.{suite}").CASES
+        lines = [f"{json.dumps(name)}:{_compact(comparing.summarise(case()))}" for name, case in cases.items()]
+        Path(comparing.reference_path(suite, torch.__version__)).write_text("{\n" + ",\n".join(lines) + "\n}\n")
         print(f"{suite}: {len(cases)} cases from PyTorch {torch.__version__}")
 
 

@@ -32,9 +32,7 @@ def working_cache(listener: Listener | None) -> Iterator[Cache]:
         if error.errno in (errno.ENOSPC, errno.EDQUOT) or f"[Errno {errno.ENOSPC}]" in str(error):
             raise disk_full(error.filename2 or error.filename or "the cache or the output folder") from None
         if isinstance(error, PermissionError) or error.errno == errno.EROFS:
-            raise InputError(
-                f"Cannot use {error.filename}: {error.strerror}.", "Check who owns it."
-            ) from None
+            raise InputError(f"Cannot use {error.filename}: {error.strerror}.", "Check who owns it.") from None
         raise
 
 
@@ -55,17 +53,11 @@ def build(
 ) -> Report:
     """Builds and tests wheels for `target`, or from `lock`, into `out`."""
     if (target is None) == (lock is None):
-        raise InputError(
-            "A build needs either a target or a lock.", "For example: torchport build BOARD:SYSTEM"
-        )
+        raise InputError("A build needs either a target or a lock.", "For example: torchport build BOARD:SYSTEM")
     if lock is not None and (torch or python or arch):
-        raise InputError(
-            "A lock fixes the versions and the architecture.", "Drop those options, or give a target."
-        )
+        raise InputError("A lock fixes the versions and the architecture.", "Drop those options, or give a target.")
     if preflight and fetch_only:
-        raise InputError(
-            "A build can stop after fetching or after the preflight, not both.", "Give one of them."
-        )
+        raise InputError("A build can stop after fetching or after the preflight, not both.", "Give one of them.")
     _check_jobs(jobs)
     with working_cache(on_event) as cache:
         from torchport import pipeline
@@ -78,9 +70,7 @@ def build(
 
         mirrors = Mirrors(mirror, archive_mirror)
         if target is not None:
-            locked = make_lock(
-                load_target(target, python=python, arch=arch), torch_requirement(torch), cache, mirrors
-            )
+            locked = make_lock(load_target(target, python=python, arch=arch), torch_requirement(torch), cache, mirrors)
         else:
             locked = read_lock(Path(lock or ""))
         stop_after = "fetched" if fetch_only else "preflight" if preflight else None
@@ -107,9 +97,7 @@ def test(
         from torchport.sources.mirrors import Mirrors
 
         machine = load_target(target, python=python, arch=arch)
-        return pipeline.test(
-            Path(folder), machine, cache, Mirrors(mirror, archive_mirror), jobs, allow_unisolated
-        )
+        return pipeline.test(Path(folder), machine, cache, Mirrors(mirror, archive_mirror), jobs, allow_unisolated)
 
 
 test.__test__ = False  # type: ignore[attr-defined]  # for pytest, in the programs of users who import it
@@ -129,18 +117,14 @@ def run(
 ) -> int:
     """Runs `command` on the emulated target, in the current folder, and returns its exit status."""
     if isinstance(command, str) or not command:
-        raise InputError(
-            "There is no command to run.", "Give it as separate words, such as: -- python train.py"
-        )
+        raise InputError("There is no command to run.", "Give it as separate words, such as: -- python train.py")
     with working_cache(on_event) as cache:
         from torchport import pipeline
         from torchport.catalog.targets import load_target
         from torchport.sources.mirrors import Mirrors
 
         machine, folder = load_target(target, python=python, arch=arch), Path(wheels) if wheels else None
-        return pipeline.run(
-            machine, command, folder, cache, Mirrors(mirror, archive_mirror), allow_unisolated
-        )
+        return pipeline.run(machine, command, folder, cache, Mirrors(mirror, archive_mirror), allow_unisolated)
 
 
 def _check_jobs(jobs: int | None) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from torchport.catalog.recipes import recipes_named
+from torchport.catalog.recipes import nearest_recipe
 from torchport.cross.installation import install, package_of, wheels_in
 from torchport.cross.machine import Machine
 from torchport.cross.toolchain import Toolchain
@@ -24,17 +24,13 @@ from torchport.system import host
 from torchport.system.cache import Cache
 
 
-def build(
-    locked: Lock, out: Path, downloader: Downloader, *, jobs: int | None, stop_after: str | None
-) -> Report:
+def build(locked: Lock, out: Path, downloader: Downloader, *, jobs: int | None, stop_after: str | None) -> Report:
     """Reads only the lock. `stop_after` is "fetched", "preflight" or None."""
     output.prepare(out)
     workspace = Workspace(locked, downloader)
     pending = [each for each in locked.recipes if not workspace.is_built(each.recipe.name)]
     estimate = preflight.estimate(pending, jobs)
-    compiled_out = {
-        each.recipe.name: each.recipe.compiled_out for each in locked.recipes if each.recipe.compiled_out
-    }
+    compiled_out = {each.recipe.name: each.recipe.compiled_out for each in locked.recipes if each.recipe.compiled_out}
     report = Report(
         target=locked.target,
         reached="fetched",
@@ -70,23 +66,17 @@ def build(
     machine = install(machine, delivered, downloader.cache)
     recipes = [each.recipe for each in locked.recipes]
     tests = verify.run_checks(machine, delivered, recipes, estimate.jobs, downloader.cache.listener)
-    return output.write(
-        out, locked, replace(report, reached="tested", isolated=machine.isolated, tests=tests)
-    )
+    return output.write(out, locked, replace(report, reached="tested", isolated=machine.isolated, tests=tests))
 
 
 def _preflight(
     workspace: Workspace, machine: Machine, pending: Sequence[LockedRecipe], jobs: int, clock: compile.Clock
 ) -> TestReport:
     toolchain = Toolchain.unpack(workspace.lock, workspace.downloader)
-    canaries = verify.summarise(
-        machine, [*verify.run_canaries(machine), preflight.try_toolchain(toolchain, machine)]
-    )
+    canaries = verify.summarise(machine, [*verify.run_canaries(machine), preflight.try_toolchain(toolchain, machine)])
     for check in canaries.checks:
         if check.outcome == "failed":
-            raise BuildError(
-                f"{check.name} failed: {check.detail}", "Wheels could not be trusted, so none are built."
-            )
+            raise BuildError(f"{check.name} failed: {check.detail}", "Wheels could not be trusted, so none are built.")
     for each in pending:
         if each.recipe.fragile:
             for need in workspace.needed_by(each):
@@ -100,7 +90,7 @@ def test(
 ) -> TestReport:
     wheels = wheels_in(folder)
     machine = _machine(target, folder, cache, mirrors, consent)
-    recipes = [recipe for name, _ in map(package_of, wheels) for recipe in recipes_named(name)]
+    recipes = [recipe for wheel in wheels if (recipe := nearest_recipe(*package_of(wheel)))]
     return verify.run_checks(machine, wheels, recipes, jobs or host.cores(), cache.listener)
 
 
@@ -127,9 +117,7 @@ def batches(
     return check_batches(workspace, main, files, jobs)
 
 
-def _machine(
-    target: Target, folder: Path | None, cache: Cache, mirrors: Mirrors, consent: Consent
-) -> Machine:
+def _machine(target: Target, folder: Path | None, cache: Cache, mirrors: Mirrors, consent: Consent) -> Machine:
     wheels = wheels_in(folder) if folder else []
     machine = Machine.unpack(lock.make_testbed(target, cache, mirrors), Downloader(cache, mirrors))
     if not machine.isolated:

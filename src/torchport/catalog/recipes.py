@@ -20,12 +20,8 @@ from torchport.model.recipe import Recipe
 def recipe_folders() -> dict[str, Path]:
     """By label. Those in TORCHPORT_RECIPES take the place of torchport's own."""
     own = Path(__file__).parent.parent / "recipes"
-    extra = [
-        Path(part).absolute() for part in os.environ.get("TORCHPORT_RECIPES", "").split(os.pathsep) if part
-    ]
-    return {
-        path.parent.name: path.parent for root in (own, *extra) for path in sorted(root.glob("*/recipe.toml"))
-    }
+    extra = [Path(part).absolute() for part in os.environ.get("TORCHPORT_RECIPES", "").split(os.pathsep) if part]
+    return {path.parent.name: path.parent for root in (own, *extra) for path in sorted(root.glob("*/recipe.toml"))}
 
 
 def load_recipe(folder: Path) -> Recipe:
@@ -33,17 +29,19 @@ def load_recipe(folder: Path) -> Recipe:
     recipe = from_plain(read_toml(path), Recipe, path)
     if recipe.label != folder.name:
         raise InputError(f"{path} describes {recipe.label}.", "Give its folder that name.")
-    return replace(
-        recipe, patches={patch.name: read_text(patch) for patch in sorted(folder.glob("patches/*.patch"))}
-    )
+    return replace(recipe, patches={patch.name: read_text(patch) for patch in sorted(folder.glob("patches/*.patch"))})
 
 
 def recipes_named(name: str) -> list[Recipe]:
     """The newest first."""
-    found = [
-        load_recipe(folder) for label, folder in recipe_folders().items() if label.rpartition("-")[0] == name
-    ]
+    found = [load_recipe(folder) for label, folder in recipe_folders().items() if label.rpartition("-")[0] == name]
     return sorted(found, key=lambda recipe: Version(recipe.version), reverse=True)
+
+
+def nearest_recipe(name: str, version: str) -> Recipe | None:
+    """That version's, or else the newest."""
+    known = recipes_named(name)
+    return next((recipe for recipe in known if recipe.version == Version(version).public), known[0] if known else None)
 
 
 def supports(recipe: Recipe, python: str) -> bool:
@@ -72,6 +70,8 @@ def resolve_stack(wanted: str, python: str, instruction_set: str) -> tuple[list[
                 recipe = recipes[name] = _for_instruction_set(_newest(requirement, python), instruction_set)
                 for need in recipe.needs:
                     add(need)
+                if set(recipe.need_names) - {each.name for each in order}:
+                    raise InputError(f"{recipe.label} needs itself, by way of its `needs`.", "Correct the recipes.")
                 order.append(recipe)
                 later.extend((*recipe.companions, *(recipe.wheel.requires if recipe.wheel else ())))
             version = Version(recipes[name].version)

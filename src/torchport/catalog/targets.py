@@ -1,5 +1,6 @@
 """From what the user typed to a target."""
 
+import os
 import re
 from dataclasses import replace
 from pathlib import Path
@@ -14,8 +15,8 @@ from torchport.model.target import Cpu, Target
 def load_target(spec: str | Path, *, python: str | None = None, arch: str | None = None) -> Target:
     """`spec` is BOARD:SYSTEM or the path of a target file."""
     path = Path(spec)
-    if path.is_file() or path.suffix.lower() == ".toml":
-        target = from_stored(read_toml(path), Target, path)
+    if os.path.isfile(path) or path.suffix.lower() == ".toml":
+        target = from_stored(_with_lower_keys(read_toml(path), path), Target, path)
     elif str(spec).count(":") == 1:
         board, system = str(spec).split(":")
         target = Target(board=board, system=system)
@@ -27,8 +28,19 @@ def load_target(spec: str | Path, *, python: str | None = None, arch: str | None
     return complete(replace(target, python=python or target.python, arch=arch or target.arch))
 
 
+def _with_lower_keys(table: dict[str, object], path: Path, depth: int = 2) -> dict[str, object]:
+    lowered: dict[str, object] = {}
+    for key, value in table.items():
+        if key.lower() in lowered:
+            raise InputError(f"{path} gives `{key.lower()}` twice.", "Remove one of them.")
+        lowered[key.lower()] = _with_lower_keys(value, path, depth - 1) if depth and isinstance(value, dict) else value
+    return lowered
+
+
 def complete(target: Target) -> Target:
     """Fills in what the catalog knows about the target's board, CPU and system."""
+    if target.cores is not None and not 1 <= target.cores <= 1024:
+        raise InputError(f"A target cannot have {target.cores} cores.", "Give 1 to 1024, or leave `cores` out.")
     if target.board is not None:
         name = data.known_name("board", target.board, data.boards())
         board = data.boards()[name]
@@ -57,9 +69,7 @@ def _with_architecture(target: Target) -> Target:
     model = data.cpus().get(name or "")
     if model is None:
         if arch is None:
-            raise InputError(
-                "The target has no architecture.", "Give it a `board`, or an `arch` such as armv7l."
-            )
+            raise InputError("The target has no architecture.", "Give it a `board`, or an `arch` such as armv7l.")
         return replace(target, arch=arch)
     offered = data.systems()[target.system].architectures if target.system else model.modes
     possible = [mode for mode in model.modes if mode in offered]
@@ -68,7 +78,8 @@ def _with_architecture(target: Target) -> Target:
     if arch is not None and arch not in possible:
         raise InputError(f"{target.name} does not run {arch}.", f"It runs {' and '.join(possible)}.")
     arch = arch or possible[0]
-    return replace(target, arch=arch, cpu=Cpu(name, target.cpu.features or model.modes[arch].features))
+    features = tuple(feature.lower() for feature in target.cpu.features or ())
+    return replace(target, arch=arch, cpu=Cpu(name, features or model.modes[arch].features))
 
 
 def emulation_of(cpu_name: str, arch: str, cores: int) -> Emulation:

@@ -10,9 +10,7 @@ from torchport.cli import options as shared
 def add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("target", metavar="TARGET", help=shared.TARGET_HELP)
     parser.add_argument("--torch", metavar="V", help="default: the newest that has a recipe")
-    parser.add_argument(
-        "--try", dest="files", nargs="+", metavar="FILE", help="only check these files as one batch"
-    )
+    parser.add_argument("--try", dest="files", nargs="+", metavar="FILE", help="only check these files as one batch")
     shared.add_target_options(parser)
     shared.add_mirror_options(parser)
     shared.add_jobs(parser)
@@ -27,9 +25,7 @@ def execute(options: argparse.Namespace) -> int:
 
         target = load_target(options.target, **shared.target_options(options))
         mirrors = Mirrors(**shared.mirror_options(options))
-        found = pipeline.batches(
-            target, torch_requirement(options.torch), options.files, cache, mirrors, options.jobs
-        )
+        found = pipeline.batches(target, torch_requirement(options.torch), options.files, cache, mirrors, options.jobs)
     for file, problem in found.problems.items():
         print(f"{file}: {problem}")
     print(f"Compared {found.compared} files with their batches: {len(found.problems)} cannot be batched.")

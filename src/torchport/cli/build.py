@@ -44,15 +44,12 @@ def execute(options: argparse.Namespace) -> int:
         print(f"  {wheel.file}")
     if report.tests:
         display.print_tests(report.tests)
+    out = shlex.quote(options.out)
     if report.reached == "fetched":
-        print(
-            f"The cache has every input. To build with no network:\n  torchport build --lock {shlex.quote(options.out + '/torchport.lock')}"
-        )
+        print(f"The cache has every input. To build with no network:\n  torchport build --lock {out}/torchport.lock")
     elif report.reached == "preflight":
         print("The preflight passed. Run the same command without --preflight to build.")
     elif not failed:
-        names = " ".join(report.install)
-        print(
-            f"Copy {options.out} to the machine, and there run:\n  pip install --no-index --find-links {shlex.quote(options.out)} {names}"
-        )
+        print(f"Copy {out} to the machine, and there run:")
+        print(f"  pip install --no-index --find-links {out} {' '.join(report.install)}")
     return int(failed)

@@ -9,9 +9,7 @@ from torchport.cli import options as shared
 
 def add_options(parser: argparse.ArgumentParser) -> None:
     how = parser.add_mutually_exclusive_group()
-    how.add_argument(
-        "--prune", action="store_true", help="remove what can be remade with no network and no compiling"
-    )
+    how.add_argument("--prune", action="store_true", help="remove what can be remade with no network and no compiling")
     how.add_argument("--clear", action="store_true", help="remove everything")
     shared.add_json(parser)
 

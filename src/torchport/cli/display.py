@@ -22,9 +22,7 @@ def time_left(seconds: float) -> str:
     minutes = round(seconds / 60)
     if minutes < 1:
         return "under a minute left"
-    return (
-        f"about {minutes // 60} h {minutes % 60} min left" if minutes >= 60 else f"about {minutes} min left"
-    )
+    return f"about {minutes // 60} h {minutes % 60} min left" if minutes >= 60 else f"about {minutes} min left"
 
 
 def plain_lines() -> Listener:
@@ -55,9 +53,7 @@ def progress_display() -> Iterator[Listener]:
         progress.BarColumn(),
         progress.TextColumn("{task.fields[left]}"),
     )
-    with progress.Progress(
-        *columns, console=Console(stderr=True), transient=True, refresh_per_second=2
-    ) as bar:
+    with progress.Progress(*columns, console=Console(stderr=True), transient=True, refresh_per_second=2) as bar:
         task = bar.add_task("Starting", total=None, left="")
 
         def show(event: Event) -> None:
@@ -81,6 +77,4 @@ def print_tests(tests: TestReport) -> None:
         if check.outcome != "passed":
             print(f"{check.outcome}: {check.name}: {check.detail}")
     where = "isolated" if tests.isolated else "not isolated, since this host forbids namespaces"
-    print(
-        f"Run under {tests.ran_on} ({where}): {tests.passed} passed, {tests.failed} failed, {tests.skipped} skipped."
-    )
+    print(f"Run under {tests.ran_on} ({where}): {tests.passed} passed, {tests.failed} failed, {tests.skipped} skipped.")

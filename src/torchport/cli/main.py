@@ -40,17 +40,13 @@ class _Version(argparse.Action):
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        "torchport", description="PyTorch for the machines that official binaries skip."
-    )
+    parser = argparse.ArgumentParser("torchport", description="PyTorch for the machines that official binaries skip.")
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for module in _COMMANDS:
         name = module.__name__.rpartition(".")[2]
         # An abbreviation that works today would break when a later option shares its start.
-        command = commands.add_parser(
-            name, help=module.__doc__, description=module.__doc__, allow_abbrev=False
-        )
+        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__, allow_abbrev=False)
         module.add_options(command)
         command.set_defaults(execute=module.execute)
     return parser

@@ -18,9 +18,7 @@ def target_options(options: argparse.Namespace) -> dict[str, Any]:
 
 def add_mirror_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--mirror", metavar="URL", help="the Debian mirror (default: from apt's settings)")
-    parser.add_argument(
-        "--archive-mirror", metavar="URL", help="where to look for what that mirror has dropped"
-    )
+    parser.add_argument("--archive-mirror", metavar="URL", help="where to look for what that mirror has dropped")
 
 
 def mirror_options(options: argparse.Namespace) -> dict[str, Any]:

@@ -14,9 +14,7 @@ from torchport.system.files import copy_file, files_under, sha256_of
 
 def libraries_in(site: Path) -> dict[str, Path]:
     """By file name, each with its path from `site`."""
-    return {
-        path.name: path.relative_to(site) for path in files_under(site) if ".so" in path.name and is_elf(path)
-    }
+    return {path.name: path.relative_to(site) for path in files_under(site) if ".so" in path.name and is_elf(path)}
 
 
 def bundle_libraries(
@@ -60,6 +58,4 @@ def _find(name: str, search: Sequence[Path], user: Path) -> Path:
     for folder in search:
         if (folder / name).exists():
             return folder / name
-    raise BuildError(
-        f"{user} needs {name}, which nothing in the lock supplies.", "Add its package to `system_needs`."
-    )
+    raise BuildError(f"{user} needs {name}, which nothing in the lock supplies.", "Add its package to `system_needs`.")

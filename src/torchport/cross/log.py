@@ -9,9 +9,7 @@ from torchport.errors import BuildError, disk_full
 from torchport.events import ignore
 from torchport.system import process
 
-_REAL_ERROR = re.compile(
-    r"(^|: )(fatal )?error:|^CMake Error|ERROR: |^\w*Error: |: undefined reference|FAILED at \d"
-)
+_REAL_ERROR = re.compile(r"(^|: )(fatal )?error:|^CMake Error|ERROR: |^\w*Error: |: undefined reference|FAILED at \d")
 _LAST_RESORT = re.compile(r"^FAILED: |\*\*\* ")
 
 
@@ -41,9 +39,7 @@ class BuildLog:
                 on_line(line)
 
             finished = process.run(command, env=env, cwd=cwd, on_line=keep)
-            log.write(
-                f"# status {finished.status}, {finished.cpu_s:.1f} CPU seconds, {finished.peak_mb} MB\n"
-            )
+            log.write(f"# status {finished.status}, {finished.cpu_s:.1f} CPU seconds, {finished.peak_mb} MB\n")
         self.cpu_s += finished.cpu_s
         self.peak_mb = max(self.peak_mb, finished.peak_mb)
         if finished.status:
@@ -55,12 +51,8 @@ class BuildLog:
         if any("No space left on device" in line or "Disk quota exceeded" in line for line in lines):
             return disk_full(cwd)
         hint = f"The whole log is {self.path}"
-        if status == -signal.SIGKILL or any(
-            re.search(r"\bKilled$|\[code=137]|out of memory", line) for line in lines
-        ):
-            return BuildError(
-                f"Building {self.label} ran out of memory.", f"Try again with fewer --jobs. {hint}"
-            )
+        if status == -signal.SIGKILL or any(re.search(r"\bKilled$|\[code=137]|out of memory", line) for line in lines):
+            return BuildError(f"Building {self.label} ran out of memory.", f"Try again with fewer --jobs. {hint}")
         return BuildError(f"Building {self.label} failed:\n{first_error(lines)}", hint)
 
 

@@ -36,14 +36,10 @@ class Machine:
         emulator, root = Emulator.unpack(testbed, downloader), debian_root(downloader, testbed.root)
         files = key_of_files((*testbed.root, *testbed.emulator))
         key = key_of(files, to_plain(testbed.emulation), str(cache.root), _REVISION)
-        view = cache.ensure(
-            "machines", key, lambda folder: _fill_view(folder, root, emulator, testbed.emulation)
-        )
+        view = cache.ensure("machines", key, lambda folder: _fill_view(folder, root, emulator, testbed.emulation))
         bubblewrap = conda_prefix(downloader, testbed.sandbox) / "bin/bwrap"
         machine = cls(testbed.emulation, emulator, root, view, bubblewrap, cache.scratch())
-        return (
-            machine if machine.run(["/bin/sh", "-c", ":"]).status == 0 else replace(machine, bubblewrap=None)
-        )
+        return machine if machine.run(["/bin/sh", "-c", ":"]).status == 0 else replace(machine, bubblewrap=None)
 
     @property
     def isolated(self) -> bool:
@@ -103,9 +99,7 @@ class Machine:
         words += ["--cap-drop", "ALL", "--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"]
         # The user's folders come first, since one of them may hold the cache.
         mounts = [("--bind", path) for path in writes]
-        mounts += [
-            ("--ro-bind", path) for path in (self.root, self.view, self.emulator.qemu, PAYLOADS, *reads)
-        ]
+        mounts += [("--ro-bind", path) for path in (self.root, self.view, self.emulator.qemu, PAYLOADS, *reads)]
         for how, path in sorted(mounts, key=lambda mount: len(mount[1].parts)):
             words += [how, path, path]
         for program in ("/bin/sh", "/usr/bin/env"):
@@ -128,9 +122,7 @@ def _fill_view(view: Path, root: Path, emulator: Emulator, emulation: Emulation)
             write_if_changed(cpus / f"cpu{core}/topology/{name}", text)
 
     qemu, launchers = emulator.command(emulation.model, view), view / "launchers"
-    programs = {
-        path.name: path for folder in ("bin", "usr/bin") for path in (root / folder).iterdir() if is_elf(path)
-    }
+    programs = {path.name: path for folder in ("bin", "usr/bin") for path in (root / folder).iterdir() if is_elf(path)}
     for name, program in {**programs, "python": programs["python3"]}.items():
         write_launcher(launchers / name, qemu, program)
     for name in ("pip", "pip3"):

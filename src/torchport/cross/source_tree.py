@@ -25,11 +25,7 @@ def prepare_source(job: Job, downloader: Downloader) -> None:
         archive = downloader.file(*source.places)
         unpacked = empty_folder(scratch / "archive")
         unpack(archive, unpacked)
-        matches = (
-            [unpacked]
-            if source.take == "."
-            else [path for path in unpacked.glob(source.take) if path.is_dir()]
-        )
+        matches = [unpacked] if source.take == "." else [path for path in unpacked.glob(source.take) if path.is_dir()]
         if len(matches) != 1:
             raise BuildError(
                 f"{archive.name} has {len(matches)} folders that match {source.take!r}, not one.",

@@ -1,5 +1,6 @@
 """Gives each recipe of a lock its key, its prefix and its work folder."""
 
+import ast
 import contextlib
 import importlib.util
 from collections.abc import Iterator
@@ -9,6 +10,7 @@ from typing import Protocol
 from torchport.catalog.recipes import recipe_folders
 from torchport.cross.builders import cmake, extension, make, meson
 from torchport.cross.emulator import Emulator, write_launcher
+from torchport.cross.fastpath.apply import read_stored
 from torchport.cross.inputs import conda_prefix, debian_root, key_of_files
 from torchport.cross.job import Job, OnFraction
 from torchport.cross.log import BuildLog
@@ -18,7 +20,7 @@ from torchport.cross.toolchain import Toolchain, toolchain_key
 from torchport.formats.records import to_plain
 from torchport.model.lock import Lock, LockedRecipe
 from torchport.sources.download import Downloader
-from torchport.system.files import empty_folder, key_of, point_link, sha256_of, write_if_changed
+from torchport.system.files import empty_folder, key_of, point_link, write_if_changed
 
 
 class Builder(Protocol):
@@ -59,17 +61,8 @@ class Workspace:
             [self.prefix_names[name] for name in locked.recipe.need_names],
             BUILDERS[recipe.builder].REVISION,
         )
-        folder = self._folders.get(recipe.label)
-        beside = (
-            sorted(path for path in folder.iterdir() if path.suffix in (".py", ".json")) if folder else []
-        )
-        installed = (
-            recipe.targets,
-            recipe.packages,
-            recipe.licences,
-            [to_plain(each) for each in recipe.extensions],
-        )
-        key = key_of(configuration, installed, [sha256_of(path) for path in beside])
+        installed = (recipe.targets, recipe.packages, recipe.licences, [to_plain(each) for each in recipe.extensions])
+        key = key_of(configuration, installed, _inputs_beside(self._folders.get(recipe.label)))
         self.prefix_names[recipe.name] = f"{recipe.label}-{key}"
 
     def needed_by(self, locked: LockedRecipe) -> list[LockedRecipe]:
@@ -103,7 +96,7 @@ class Workspace:
                 stamp.unlink(missing_ok=True)
                 if not builder.INCREMENTAL:
                     empty_folder(work)
-            job = self._job(locked, work, jobs)
+            job = self.job_in(locked, work, jobs)
             prepare_source(job, self.downloader)
             if not current:
                 run_hook(job, "before_configure")
@@ -111,7 +104,8 @@ class Workspace:
                 write_if_changed(stamp, key)
             yield job
 
-    def _job(self, locked: LockedRecipe, work: Path, jobs: int) -> Job:
+    def job_in(self, locked: LockedRecipe, work: Path, jobs: int) -> Job:
+        """Sets up `work` with compilers and links to what the recipe needs."""
         lock, downloader = self.lock, self.downloader
         toolchain = Toolchain.unpack(lock, downloader)
         toolchain.write_compilers(work)
@@ -124,10 +118,7 @@ class Workspace:
             toolchain=toolchain,
             python=PythonHeaders.unpack(lock, downloader),
             # Through links, so that a rebuilt dependency does not change every command line.
-            needs={
-                name: point_link(work / "needs" / name, self.prefix(name))
-                for name in locked.recipe.need_names
-            },
+            needs={name: point_link(work / "needs" / name, self.prefix(name)) for name in locked.recipe.need_names},
             host=conda_prefix(downloader, locked.host_packages) if locked.host_packages else None,
             system=debian_root(downloader, locked.system_packages) if locked.system_packages else None,
             jobs=jobs,
@@ -139,6 +130,13 @@ class Workspace:
         write_if_changed(job.cpuinfo, lock.baseline.cpuinfo)
         job.binary.mkdir(exist_ok=True)
         return job
+
+
+def _inputs_beside(folder: Path | None) -> list[object]:
+    """The hooks and the batches, without what cannot change a result: layout, comments, notes of checks."""
+    hooks = [ast.unparse(ast.parse(path.read_text())) for path in folder.glob("hooks.py")] if folder else []
+    stored = read_stored(folder)
+    return [hooks, stored and [(batch.files, stored.groups[batch.group].precompile) for batch in stored.batches]]
 
 
 def run_hook(job: Job, name: str, *arguments: object) -> None:

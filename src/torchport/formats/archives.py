@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-import tarfile
+import sys
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,6 +10,12 @@ from pathlib import Path
 import arpy
 
 from torchport.errors import DownloadError
+
+if sys.version_info >= (3, 12):
+    import tarfile
+else:
+    # Debian 12's Python has no extraction filters.
+    from backports import tarfile
 
 
 def unpack(archive: Path, folder: Path) -> None:
@@ -39,9 +45,7 @@ def _deb_contents(package: Path) -> Iterator[tarfile.TarFile]:
             with tarfile.open(fileobj=archive.open(name), mode="r|*") as tar:
                 yield tar
     except (arpy.ArchiveFormatError, tarfile.TarError, StopIteration) as error:
-        raise DownloadError(
-            f"{package.name} is not a Debian package: {error}", "Try another mirror."
-        ) from None
+        raise DownloadError(f"{package.name} is not a Debian package: {error}", "Try another mirror.") from None
 
 
 def _rooted(member: tarfile.TarInfo, root: str) -> tarfile.TarInfo | None:

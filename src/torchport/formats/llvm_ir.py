@@ -66,12 +66,15 @@ def read_definitions(text: str) -> list[Definition]:
         if not name.startswith(("_GLOBAL__", '"_GLOBAL__', "__tls_init"))
     ]
     for name, linkage, kind, value in variables:
-        if not linkage.startswith(("private", "appending")) and not (
-            name in local and name.strip('"')[:4] == "_ZTS"
-        ):
+        if not linkage.startswith(("private", "appending")) and not (name in local and name.strip('"')[:4] == "_ZTS"):
             state = name in local and kind == "global"
             found.append(Definition(stable(name), mentions(value), linkage.startswith("linkonce"), state))
     return found
+
+
+def mangled(name: str) -> str:
+    """A definition's name in a form that a demangler reads."""
+    return re.sub("<(.*?)>", lambda identifier: f"{len(identifier[1])}{identifier[1]}", name)
 
 
 def _without_position(literal: str) -> str:

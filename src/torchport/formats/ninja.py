@@ -57,15 +57,11 @@ def read_graph(path: Path) -> Graph:
     compiles = []
     all_inputs: dict[str, list[str]] = {}
     for statement in _STATEMENT.finditer(text):
-        all_inputs |= dict.fromkeys(
-            statement["outputs"].split(), statement["inputs"].replace("|", "").split()
-        )
+        all_inputs |= dict.fromkeys(statement["outputs"].split(), statement["inputs"].replace("|", "").split())
         if _COMPILE_RULE.match(statement["rule"]):
             variables = dict(re.findall(r"^  (\w+) = (.*)$", statement["variables"], re.M))
             inputs, _, after = statement["inputs"].partition(" || ")
-            compiles.append(
-                Compile(statement["outputs"], statement["rule"], inputs.split()[0], after, variables)
-            )
+            compiles.append(Compile(statement["outputs"], statement["rule"], inputs.split()[0], after, variables))
     return Graph(text, compiles, all_inputs)
 
 
@@ -88,6 +84,4 @@ def compile_statement(like: Compile, output: str, source: str, flags: str, needs
         "FLAGS": f"{like.variables.get('FLAGS', '')} {flags}",
     }
     inputs = source + (f" | {needs}" if needs else "") + (f" || {like.after}" if like.after else "")
-    return f"build {output}: {like.rule} {inputs}\n" + "".join(
-        f"  {key} = {text}\n" for key, text in variables.items()
-    )
+    return f"build {output}: {like.rule} {inputs}\n" + "".join(f"  {key} = {text}\n" for key, text in variables.items())

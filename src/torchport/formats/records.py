@@ -34,7 +34,7 @@ def _converter() -> cattrs.Converter:
         def structure(value: object, _: object) -> tuple[Any, ...]:
             if not isinstance(value, list | tuple):
                 raise ValueError(f"must be a list, not {value!r}")
-            return tuple(converter.structure(value, list[kind.__args__[0]]))  # type: ignore[name-defined]
+            return tuple(converter.structure(value, list[kind.__args__[0]]))
 
         return structure
 
@@ -61,9 +61,7 @@ def from_plain(data: object, kind: type[T], origin: object) -> T:
         return _converter().structure(data, kind)
     except (cattrs.BaseValidationError, ValueError, TypeError, AttributeError) as error:
         problems = "; ".join(list(_describe(error, ""))[:5])
-        raise InputError(
-            f"{origin}: {problems}.", "Correct the file, or have torchport write it again."
-        ) from None
+        raise InputError(f"{origin}: {problems}.", "Correct the file, or have torchport write it again.") from None
 
 
 def _describe(error: BaseException, where: str) -> Iterator[str]:

@@ -23,6 +23,8 @@ class BatchRules:
     """Headers that the check may precompile for files that include them anyway."""
     harmless_macros: tuple[str, ...] = ()
     """Macros that only police includes."""
+    constants: tuple[str, ...] = ()
+    """Static variables of headers that never change once set, so that files may share them."""
     max_files: int = 16
     max_kb: int = 300
 

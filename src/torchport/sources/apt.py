@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
-from torchport.errors import DownloadError, InputError
+from torchport.errors import DownloadError
 from torchport.system import process
 
 _HOST_SETTINGS = ("PATH", "APT_CONFIG", "http_proxy", "https_proxy", "no_proxy")
@@ -17,7 +17,7 @@ def is_installed() -> bool:
 
 def require() -> None:
     if not is_installed():
-        raise InputError(
+        raise DownloadError(
             "Finding Debian's packages needs apt, and this machine has none.",
             "Run the same command with --fetch-only on Debian, Ubuntu or WSL and copy the cache here, "
             "or use the Containerfile in torchport's repository.",
@@ -32,9 +32,7 @@ def host_settings(pattern: str) -> list[str]:
     """The lines of the host's configuration whose key matches."""
     if not is_installed():
         return []
-    return [
-        line for line in on_host("apt-config", "dump").output.splitlines() if re.match(pattern, line, re.I)
-    ]
+    return [line for line in on_host("apt-config", "dump").output.splitlines() if re.match(pattern, line, re.I)]
 
 
 class Apt:

@@ -8,7 +8,7 @@ from typing import Any
 from torchport.errors import BuildError, DownloadError, disk_full
 from torchport.events import Step
 from torchport.model.artifact import Artifact, Artifacts
-from torchport.sources.mirrors import conda_channel
+from torchport.sources.mirrors import conda_channel, without_passwords
 from torchport.sources.resolved import remembered
 from torchport.system.cache import Cache
 
@@ -26,9 +26,7 @@ def _solve(cache: Cache, platform: str, specs: Sequence[str]) -> Artifacts:
 
     cache.listener(Step(f"Finding {specs[0].split()[0]} on conda-forge"))
     host = [
-        rattler.GenericVirtualPackage(
-            rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0")
-        )
+        rattler.GenericVirtualPackage(rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0"))
         for name, version in _OLDEST_HOST.items()
     ]
     channel = conda_channel()
@@ -38,12 +36,10 @@ def _solve(cache: Cache, platform: str, specs: Sequence[str]) -> Artifacts:
         records = asyncio.run(rattler.solve([channel], specs, gateway, platforms, virtual_packages=host))
     except Exception as error:  # rattler's errors have no common class
         raise DownloadError(
-            f"conda-forge could not supply {', '.join(specs)}: {str(error).strip()}",
+            f"conda-forge could not supply {', '.join(specs)}: {without_passwords(str(error).strip())}",
             "Check the network, or set CONDA_CHANNEL_ALIAS to a mirror.",
         ) from None
-    files = [
-        Artifact("conda", f"{each.subdir}/{each.file_name}", (each.sha256 or b"").hex()) for each in records
-    ]
+    files = [Artifact("conda", f"{each.subdir}/{each.file_name}", (each.sha256 or b"").hex()) for each in records]
     return tuple(sorted(files, key=lambda file: file.path))
 
 
@@ -62,17 +58,13 @@ def install(cache: Cache, archives: Sequence[Path], prefix: Path) -> None:
             noarch=_noarch_kind(index),
             depends=index.depends,
         )
-        records.append(
-            rattler.RepoDataRecord(record, archive.name, archive.as_uri(), archive.parent.as_uri())
-        )
+        records.append(rattler.RepoDataRecord(record, archive.name, archive.as_uri(), archive.parent.as_uri()))
     try:
         asyncio.run(rattler.install(records, prefix, cache.root / "conda" / "packages", show_progress=False))
     except Exception as error:
         if "No space left" in str(error):
             raise disk_full(prefix) from None
-        raise BuildError(
-            f"Could not unpack the tools into {prefix}: {error}", "Run the command again."
-        ) from None
+        raise BuildError(f"Could not unpack the tools into {prefix}: {error}", "Run the command again.") from None
 
 
 def _noarch_kind(index: Any) -> Any:

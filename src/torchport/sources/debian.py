@@ -12,7 +12,7 @@ from torchport.formats.archives import unpack_deb
 from torchport.model.artifact import Artifact, Artifacts
 from torchport.model.machine import Suite
 from torchport.sources.apt import Apt
-from torchport.sources.mirrors import Mirrors
+from torchport.sources.mirrors import Mirrors, without_passwords
 from torchport.sources.resolved import remembered
 from torchport.system.cache import Cache
 
@@ -32,26 +32,18 @@ class DebianIndex:
     def __exit__(self, *_: object) -> None:
         self._scratch.cleanup()
 
-    def resolve(
-        self, suite: Suite, architecture: str, names: Sequence[str], *, alone: bool = False
-    ) -> Artifacts:
+    def resolve(self, suite: Suite, architecture: str, names: Sequence[str], *, alone: bool = False) -> Artifacts:
         """`alone` leaves out what the packages depend on."""
 
         def ask() -> Artifacts:
             if (suite.name, architecture) not in self._opened:
                 self._opened[suite.name, architecture] = self._open(suite, architecture)
             apt = self._opened[suite.name, architecture]
-            listing = apt.must(
-                "--print-uris", "download" if alone else "install", *names, cwd=apt.state / "none"
-            )
+            listing = apt.must("--print-uris", "download" if alone else "install", *names, cwd=apt.state / "none")
             files = re.findall(r"^'\S*?/(pool/\S+)' \S+ \d+ SHA256:(\w+)", listing, re.M)
             return tuple(Artifact("debian", unquote(path), sha256) for path, sha256 in sorted(files))
 
-        return (
-            remembered(self._cache, ["debian", suite.name, architecture, sorted(names), alone], ask)
-            if names
-            else ()
-        )
+        return remembered(self._cache, ["debian", suite.name, architecture, sorted(names), alone], ask) if names else ()
 
     def _open(self, suite: Suite, architecture: str) -> Apt:
         self._cache.listener(Step(f"Reading the index of Debian {suite.name} for {architecture}"))
@@ -60,7 +52,7 @@ class DebianIndex:
             try:
                 return _verified(Path(tempfile.mkdtemp(dir=self._scratch.name)), mirror, suite, architecture)
             except DownloadError as error:
-                failures.append(f"  {mirror}: {error.message}")
+                failures.append(without_passwords(f"  {mirror}: {error.message}"))
         raise DownloadError(
             "\n".join([f"No mirror has a trustworthy Debian {suite.name}:", *failures]),
             "Check the network. If the suite has been retired, name a copy of Debian's archive with --archive-mirror.",

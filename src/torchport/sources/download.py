@@ -13,7 +13,7 @@ from torchport.errors import DownloadError
 from torchport.events import Note, Step
 from torchport.model.artifact import Artifact
 from torchport.sources import apt
-from torchport.sources.mirrors import Mirrors, conda_channel, python_index
+from torchport.sources.mirrors import Mirrors, conda_channel, python_index, without_passwords
 from torchport.system.cache import Cache
 from torchport.system.files import atomic_file, sha256_of
 
@@ -44,9 +44,7 @@ class Downloader:
         for place in places:
             if self._download(place, failures):
                 if not place.tried:
-                    self.cache.listener(
-                        Note(f"{places[0].filename} is gone. Using {place.path}, which is untried.")
-                    )
+                    self.cache.listener(Note(f"{places[0].filename} is gone. Using {place.path}, which is untried."))
                 return place
         raise DownloadError(
             "\n".join([f"Could not download {places[0].filename}:", *failures]),
@@ -57,9 +55,7 @@ class Downloader:
         """The file, with its hash checked now."""
         place = self.ensure(places)
         if sha256_of(self._path(place)) != place.sha256:
-            self.cache.listener(
-                Note(f"The cached {place.filename} has the wrong hash, so it is fetched again.")
-            )
+            self.cache.listener(Note(f"The cached {place.filename} has the wrong hash, so it is fetched again."))
             self._path(place).unlink()
             place = self.ensure(places)
         return self._path(place)
@@ -73,7 +69,7 @@ class Downloader:
                         raise DownloadError(f"wrong hash: its SHA-256 is {found}, not {artifact.sha256}")
                 return True
             except (requests.RequestException, FileNotFoundError, DownloadError) as error:
-                failures.append(f"  {_without_password(address)}: {_reason(error)}")
+                failures.append(f"  {without_passwords(address)}: {_reason(error)}")
         return False
 
     def _addresses(self, artifact: Artifact, failures: list[str]) -> Iterator[str]:
@@ -98,11 +94,11 @@ class Downloader:
             client = pypi_simple.PyPISimple(index, session=self._session)
             page = client.get_project_page(artifact.path.split("/")[0], timeout=_TIMEOUT_S)
         except (requests.RequestException, pypi_simple.NoSuchProjectError, ValueError) as error:
-            failures.append(f"  {_without_password(index)}: {_reason(error)}")
+            failures.append(f"  {without_passwords(index)}: {_reason(error)}")
             return []
         found = [package.url for package in page.packages if package.filename == artifact.filename]
         if not found:
-            failures.append(f"  {_without_password(index)}: it does not list that file")
+            failures.append(f"  {without_passwords(index)}: it does not list that file")
         return found
 
     @staticmethod
@@ -116,9 +112,7 @@ class Downloader:
             return
         # Some servers would otherwise unpack a .tar.gz on the way, which changes its hash.
         headers = {"Accept-Encoding": "identity"}
-        with self._session.get(
-            address, stream=True, timeout=_TIMEOUT_S, headers=headers, proxies=proxies
-        ) as reply:
+        with self._session.get(address, stream=True, timeout=_TIMEOUT_S, headers=headers, proxies=proxies) as reply:
             reply.raise_for_status()
             with destination.open("wb") as file:
                 file.writelines(reply.iter_content(1 << 20))
@@ -132,8 +126,3 @@ def _reason(error: Exception) -> str:
     if isinstance(error, requests.RequestException):
         return "no connection, or a broken one"
     return error.message if isinstance(error, DownloadError) else "not found"
-
-
-def _without_password(address: str) -> str:
-    parts = urlsplit(address)
-    return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()

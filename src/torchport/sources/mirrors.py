@@ -8,6 +8,7 @@ import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from torchport.errors import DownloadError, InputError
 from torchport.sources import apt
@@ -18,15 +19,35 @@ class Mirrors:
     mirror: str | None = None
     archive_mirror: str | None = None
 
+    def __post_init__(self) -> None:
+        _checked(self.mirror)
+        _checked(self.archive_mirror)
+
     def debian(self) -> Iterator[str]:
         """The mirror, then the places where retired suites go. Each is looked up only when needed."""
         chosen = _checked(self.mirror or os.environ.get("TORCHPORT_MIRROR"))
         spare = _checked(self.archive_mirror or os.environ.get("TORCHPORT_ARCHIVE_MIRROR"))
-        yield chosen or _host_mirror() or _debootstrap_default()
-        if archive := _debootstrap_addresses().get("archive"):
+        yield chosen or _host_mirror() or self._default()
+        if archive := self._from_debootstrap.get("archive"):
             yield archive
         if spare:
             yield spare
+
+    @functools.cached_property
+    def _from_debootstrap(self) -> dict[str, str]:
+        return _debootstrap_addresses()
+
+    def _default(self) -> str:
+        if address := self._from_debootstrap.get("default"):
+            return address
+        raise DownloadError(
+            "This machine's apt settings name no Debian mirror, and debootstrap, which knows one, cannot be fetched.",
+            "Check the network, or name a mirror with --mirror or TORCHPORT_MIRROR.",
+        )
+
+
+def without_passwords(text: str) -> str:
+    return re.sub(r"(?<=://)[^/\s]*@", "", text)
 
 
 def _checked(address: str | None) -> str | None:
@@ -50,16 +71,6 @@ def _host_mirror() -> str | None:
     return next((line.rstrip("/") for line in listing.split() if re.match("https?:|file:", line)), None)
 
 
-def _debootstrap_default() -> str:
-    if address := _debootstrap_addresses().get("default"):
-        return address
-    raise DownloadError(
-        "This machine's apt settings name no Debian mirror, and debootstrap, which knows one, could not be fetched.",
-        "Check the network, or name a mirror with --mirror or TORCHPORT_MIRROR.",
-    )
-
-
-@functools.cache
 def _debootstrap_addresses() -> dict[str, str]:
     if not apt.is_installed():
         return {}
@@ -88,7 +99,7 @@ def conda_channel() -> str:
     import rattler
     import yaml
 
-    settings = {}
+    settings: dict[str, Any] = {}
     for path in (Path("~/.mambarc"), Path("~/.condarc"), Path(os.environ.get("CONDARC", os.devnull))):
         if path.expanduser().is_file():
             try:
@@ -100,15 +111,13 @@ def conda_channel() -> str:
         or (settings.get("custom_channels") or {}).get("conda-forge")
         or settings.get("channel_alias")
     )
-    return (
-        f"{alias.rstrip('/')}/conda-forge" if alias else rattler.Channel("conda-forge").base_url.rstrip("/")
-    )
+    return f"{alias.rstrip('/')}/conda-forge" if alias else rattler.Channel("conda-forge").base_url.rstrip("/")
 
 
 def python_index() -> str:
     import pypi_simple
 
-    user = Path(os.environ.get("XDG_CONFIG_HOME", "~/.config"), "pip/pip.conf")
+    user = os.environ.get("XDG_CONFIG_HOME", "~/.config") + "/pip/pip.conf"
     files = [
         "/etc/xdg/pip/pip.conf",
         "/etc/pip.conf",

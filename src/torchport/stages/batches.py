@@ -12,15 +12,11 @@ from torchport.model.lock import LockedRecipe
 from torchport.system.files import write_if_changed
 
 
-def check_batches(
-    workspace: Workspace, locked: LockedRecipe, files: Sequence[str] | None, jobs: int
-) -> BatchFindings:
+def check_batches(workspace: Workspace, locked: LockedRecipe, files: Sequence[str] | None, jobs: int) -> BatchFindings:
     """With `files`, it tries those as one batch and stores nothing."""
     with workspace.configured(locked, jobs) as job:
         if job.recipe_folder is None or not (path := job.recipe_folder / "fastpath.toml").exists():
-            raise InputError(
-                f"{job.recipe.label} has no fastpath.toml.", "docs/fast-path.md describes that file."
-            )
+            raise InputError(f"{job.recipe.label} has no fastpath.toml.", "docs/fast-path.md describes that file.")
         rules = from_plain(read_toml(path), BatchRules, path)
         maintainer = BatchMaintainer(job, rules, workspace.cache.root / "checks", workspace.cache.listener)
         if files:

@@ -76,9 +76,7 @@ def _install(job: Job, prefix: Path) -> None:
         shutil.copytree(job.work / source, prefix / "site" / destination, ignore=ignore, dirs_exist_ok=True)
     for pattern in job.recipe.licences:
         if not (matches := sorted(job.source.glob(pattern))):
-            raise BuildError(
-                f"{job.recipe.label} has no licence file {pattern}.", "Correct `licences` in its recipe."
-            )
+            raise BuildError(f"{job.recipe.label} has no licence file {pattern}.", "Correct `licences` in its recipe.")
         for file in matches:
             copy_file(file, prefix / "licences" / file.relative_to(job.source))
     run_hook(job, "after_install", prefix)

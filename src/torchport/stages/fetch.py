@@ -19,9 +19,7 @@ def fetch(lock: Lock, downloader: Downloader) -> None:
         testbed.sandbox,
         lock.tools,
     ]
-    groups += [
-        packages for locked in lock.recipes for packages in (locked.system_packages, locked.host_packages)
-    ]
+    groups += [packages for locked in lock.recipes for packages in (locked.system_packages, locked.host_packages)]
     for artifacts in groups:
         for artifact in artifacts:
             downloader.ensure([artifact])

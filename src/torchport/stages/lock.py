@@ -19,7 +19,7 @@ from torchport.system.cache import Cache
 
 
 def make_lock(target: Target, wanted: str, cache: Cache, mirrors: Mirrors) -> Lock:
-    """`wanted` is a requirement, such as `torch==2.6.0`."""
+    """`wanted` is a requirement, such as `torch` or `torch==X.Y.*`."""
     isa_name = _instruction_set_name(target)
     isa = data.instruction_sets()[isa_name]
     python = _python_version(target)
@@ -72,9 +72,7 @@ def _testbed(target: Target, cache: Cache, debian: DebianIndex) -> Testbed:
     return Testbed(
         qemu=isa.qemu,
         emulation=emulation_of(target.cpu.name, isa.arch, target.cores or 2),
-        root=debian.resolve(
-            _test_suite(target, _python_version(target)), isa.debian_architecture, platform.test_root
-        ),
+        root=debian.resolve(_test_suite(target, _python_version(target)), isa.debian_architecture, platform.test_root),
         emulator=debian.resolve(emulator_suite, host.debian_architecture(), platform.emulator, alone=True),
         sandbox=conda.resolve(cache, host.conda_platform(), platform.sandbox),
     )
@@ -84,9 +82,7 @@ def _instruction_set_name(target: Target) -> str:
     model = data.cpus().get(target.cpu.name or "")
     mode = model.modes.get(target.arch or "") if model else None
     if mode is None or mode.instruction_set is None:
-        possible = [
-            name for name, cpu in data.cpus().items() if any(m.instruction_set for m in cpu.modes.values())
-        ]
+        possible = [name for name, cpu in data.cpus().items() if any(m.instruction_set for m in cpu.modes.values())]
         raise InputError(
             f"torchport cannot build for the CPU {target.cpu.name or '(not named)'} as {target.arch}.",
             f"It builds for {', '.join(possible)}.",

@@ -16,9 +16,7 @@ def prepare(folder: Path) -> None:
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except (FileExistsError, NotADirectoryError, PermissionError) as error:
-        raise InputError(
-            f"Cannot make the folder {folder}: {error.strerror}.", "Give --out another path."
-        ) from None
+        raise InputError(f"Cannot make the folder {folder}: {error.strerror}.", "Give --out another path.") from None
     if not os.access(folder, os.W_OK):
         raise InputError(f"Cannot write into {folder}.", "Give --out another path.")
 

@@ -44,9 +44,7 @@ def _packed(workspace: Workspace, locked: LockedRecipe) -> tuple[Path, PackedWhe
     recipe, lock = locked.recipe, workspace.lock
     described = (to_plain(recipe.wheel), recipe.python, lock.wheel_tag, lock.system_libraries)
     key = key_of(workspace.prefix_names[recipe.name], described, _REVISION)
-    folder = workspace.cache.ensure(
-        "wheels", f"{recipe.label}-{key}", lambda empty: _pack(workspace, locked, empty)
-    )
+    folder = workspace.cache.ensure("wheels", f"{recipe.label}-{key}", lambda empty: _pack(workspace, locked, empty))
     wheel = from_plain(read_json(folder / "packed.json"), PackedWheel, folder)
     return folder / wheel.file, wheel
 
@@ -66,9 +64,7 @@ def _pack(workspace: Workspace, locked: LockedRecipe, folder: Path) -> None:
         Path(f"{recipe.name}.libs"),
         toolchain,
         system_libraries=lock.system_libraries,
-        installed_beside={
-            name: path for need in needs.values() for name, path in libraries_in(need / "site").items()
-        },
+        installed_beside={name: path for need in needs.values() for name, path in libraries_in(need / "site").items()},
         search=[
             *(prefix / "lib" for prefix in needs.values()),
             *(libraries for root in roots for libraries in toolchain.library_folders(root)),

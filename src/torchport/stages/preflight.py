@@ -54,10 +54,8 @@ def try_toolchain(toolchain: Toolchain, machine: Machine) -> CheckResult:
     with tempfile.TemporaryDirectory(dir=machine.scratch) as name:
         work = Path(name)
         process.output_of([*toolchain.compiler("clang", work), "-O2", "-c", PAYLOADS / "canary.c"], cwd=work)
-        sources = [PAYLOADS / "canary.cpp", "canary.o"]
-        process.output_of(
-            [*toolchain.compiler("clang++", work), "-O2", "-pthread", *sources, "-o", "canary"], cwd=work
-        )
+        sources = [PAYLOADS / "canary.cpp", work / "canary.o"]
+        process.output_of([*toolchain.compiler("clang++", work), "-O2", "-pthread", *sources, "-o", "canary"], cwd=work)
         finished = machine.run([*machine.qemu, work / "canary"], reads=[work], timeout_s=120)
     detail = f"it ended with status {finished.status}: {finished.output[-300:]}" if finished.status else ""
     return CheckResult("canary.compiled_program", "failed" if detail else "passed", detail)

@@ -28,9 +28,7 @@ def run_checks(
     listener(Step(f"Testing under QEMU as a {machine.emulation.model}"))
     results = list(run_canaries(machine))
     with ThreadPoolExecutor(jobs) as threads:
-        for found in threads.map(
-            lambda suite: _run_suite(machine, suite, packages), [*suites, "installation"]
-        ):
+        for found in threads.map(lambda suite: _run_suite(machine, suite, packages), [*suites, "installation"]):
             results += found
     return summarise(machine, results)
 
@@ -55,11 +53,7 @@ def run_canaries(machine: Machine) -> Iterator[CheckResult]:
         for feature, code in features.items():
             finished = machine.run(["python3", "-S", PAYLOADS / "canary.py", code], timeout_s=120)
             ending = _signal_of(finished.status) or finished.status
-            detail = (
-                ""
-                if ending == wanted
-                else f"it ended with {_ending(finished.status)}: {finished.output[-300:]}"
-            )
+            detail = "" if ending == wanted else f"it ended with {_ending(finished.status)}: {finished.output[-300:]}"
             yield CheckResult(f"canary.{feature}_{verb}", "failed" if detail else "passed", detail)
 
 
@@ -68,7 +62,7 @@ def _run_suite(machine: Machine, suite: str, packages: dict[str, str]) -> list[C
     results: list[CheckResult] = []
     while True:
         request = json.dumps({"suite": suite, "skip": len(results), "packages": packages})
-        finished = machine.run(["python3", PAYLOADS / "checks/runner.py", request], timeout_s=_SUITE_LIMIT_S)
+        finished = machine.run(["python3", PAYLOADS / "run_checks.py", request], timeout_s=_SUITE_LIMIT_S)
         running, complete, chatter = None, False, []
         for line in finished.output.splitlines():
             if not line.startswith(_MARK):
@@ -80,12 +74,8 @@ def _run_suite(machine: Machine, suite: str, packages: dict[str, str]) -> list[C
                 results.append(CheckResult(f"{suite}.{name}", state, detail))
         if complete and finished.status == 0:
             return results
-        detail = (
-            f"the process ended with {_ending(finished.status)}: " + "\n".join(filter(None, chatter))[-1500:]
-        )
-        results.append(
-            CheckResult(f"{suite}.{running or ('exit' if complete else 'import')}", "failed", detail)
-        )
+        detail = f"the process ended with {_ending(finished.status)}: " + "\n".join(filter(None, chatter))[-1500:]
+        results.append(CheckResult(f"{suite}.{running or ('exit' if complete else 'import')}", "failed", detail))
         if running is None:
             return results
 

@@ -90,9 +90,7 @@ def run(
         finally:
             watchdog.cancel()
         child.returncode = os.waitstatus_to_exitcode(wait_status)
-    return Finished(
-        child.returncode, "".join(lines), usage.ru_utime + usage.ru_stime, usage.ru_maxrss // 1024
-    )
+    return Finished(child.returncode, "".join(lines), usage.ru_utime + usage.ru_stime, usage.ru_maxrss // 1024)
 
 
 def output_of(command: Command, *, env: Mapping[str, str] | None = None, cwd: Path | None = None) -> str:

@@ -39,8 +39,7 @@ def sizes_mb(cache: Cache) -> dict[str, int]:
     for name in PARTS:
         if (cache.root / name).is_dir():
             files = {
-                status.st_ino: status.st_size
-                for status in (path.lstat() for path in files_under(cache.root / name))
+                status.st_ino: status.st_size for status in (path.lstat() for path in files_under(cache.root / name))
             }
             sizes[name] = sum(size for inode, size in files.items() if inode not in seen) >> 20
             seen |= files.keys()

@@ -42,9 +42,7 @@ def compile_fragile(job: Job) -> None:
     for pattern in job.recipe.fragile:
         matches = [step.output for step in steps if fnmatch.fnmatchcase(step.source, f"*/{pattern}")]
         if not matches:
-            raise BuildError(
-                f"{job.recipe.label} compiles no file {pattern}.", "Correct `fragile` in its recipe."
-            )
+            raise BuildError(f"{job.recipe.label} compiles no file {pattern}.", "Correct `fragile` in its recipe.")
         outputs.append(matches[0])
     if outputs:
         ninja.run(job, outputs)

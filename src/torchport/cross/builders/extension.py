@@ -51,9 +51,7 @@ def _steps(job: Job, extension: Extension) -> str:
     for source in sources:
         objects.append(ninja.escaped(f"objects/{path}/{source.relative_to(job.source)}.o"))
         compiler = [job.cc] if source.suffix == ".c" else [job.cxx, "-std=c++17"]
-        text += (
-            f"build {objects[-1]}: compile {ninja.escaped(source)}\n  line = {_line([*compiler, *flags])}\n"
-        )
+        text += f"build {objects[-1]}: compile {ninja.escaped(source)}\n  line = {_line([*compiler, *flags])}\n"
     linker = job.cc if all(source.suffix == ".c" for source in sources) else job.cxx
     libraries = _line([*map(job.expand, extension.link)])
     return (

@@ -11,14 +11,12 @@ from torchport.system import process
 _STATUS = "@ninja "
 
 
-def run(
-    job: Job, targets: Sequence[str], on_fraction: OnFraction = ignore, file: str = "build.ninja"
-) -> None:
+def run(job: Job, targets: Sequence[str], on_fraction: OnFraction = ignore, file: str = "build.ninja") -> None:
     """Steps are weighed, since one file takes a thousand times as long as another."""
     command: list[str] = ["ninja", "-f", file, "-j", str(job.jobs), *targets]
     env = {"NINJA_STATUS": _STATUS}
     planned = process.run([*command, "-n"], env={**job.environment(), **env}, cwd=job.binary).output
-    pending = {line: _weight(job, line) for line in planned.splitlines() if line.startswith(_STATUS)}
+    pending = {line: weight_of(job, line) for line in planned.splitlines() if line.startswith(_STATUS)}
     # The recipe's weights are seconds, so a resumed build starts part of the way along.
     left = sum(pending.values())
     total = max(left, job.recipe.cost.cpu_s if job.recipe.cost.weights else 0, 1e-9)
@@ -33,11 +31,10 @@ def run(
     job.run(command, cwd=job.binary, env=env, on_line=advance)
 
 
-def _weight(job: Job, description: str) -> float:
+def weight_of(job: Job, description: str) -> float:
+    """`description` ends with the step's output."""
     weights = job.recipe.cost.weights
-    return next(
-        (weight for pattern, weight in weights.items() if fnmatch.fnmatchcase(description, pattern)), 1.0
-    )
+    return next((weight for pattern, weight in weights.items() if fnmatch.fnmatchcase(description, pattern)), 1.0)
 
 
 def escaped(text: object) -> str:

@@ -35,9 +35,7 @@ def usable_batches(job: Job, stored: StoredBatches) -> list[Batch]:
     passed = [name for name, key in stored.checked.items() if key == checked_key(job.recipe)]
     native = any(name.startswith(f"{job.instruction_set_name}/") for name in passed)
     bindings = checked_name(job) in passed
-    return [
-        batch for batch in stored.batches if (bindings if stored.groups[batch.group].uses_python else native)
-    ]
+    return [batch for batch in stored.batches if (bindings if stored.groups[batch.group].uses_python else native)]
 
 
 def steps_by_file(job: Job, graph: Graph) -> dict[str, Compile]:
@@ -73,9 +71,7 @@ def write_fast_graph(job: Job) -> str:
         write_if_changed(job.binary / source, batch_text([job.source / name for name in batch.files]))
         statements[source] = compile_statement(members[0], f"{source}.o", source, flags, needs)
         replacements |= {member.output: "" for member in members} | {members[0].output: f"{source}.o"}
-    write_if_changed(
-        job.binary / "fast.ninja", replace_inputs(graph.text, replacements) + "".join(statements.values())
-    )
+    write_if_changed(job.binary / "fast.ninja", replace_inputs(graph.text, replacements) + "".join(statements.values()))
     return "fast.ninja"
 
 
@@ -87,9 +83,7 @@ def batch_text(sources: Sequence[Path]) -> str:
     """Each file's own macros end with it."""
     lines = []
     for source in sources:
-        macros = sorted(
-            set(re.findall(r"^\s*#\s*(?:define|undef)\s+(\w+)", source.read_text(errors="replace"), re.M))
-        )
+        macros = sorted(set(re.findall(r"^\s*#\s*(?:define|undef)\s+(\w+)", source.read_text(errors="replace"), re.M)))
         lines += [f'#pragma push_macro("{macro}")' for macro in macros]
         lines.append(f'#include "{source}"')
         lines += [f'#pragma pop_macro("{macro}")' for macro in macros]

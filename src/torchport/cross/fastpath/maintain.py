@@ -14,8 +14,10 @@ from torchport.cross.fastpath.scan import Scan, Scanner
 from torchport.cross.job import Job
 from torchport.errors import InputError
 from torchport.events import Listener, Note, Step
+from torchport.formats.llvm_ir import mangled
 from torchport.formats.ninja import read_graph
 from torchport.model.batches import Batch, BatchRules, StoredBatches
+from torchport.system import process
 from torchport.system.files import empty_folder, key_of
 
 _ROUNDS = (1, 2, 4)
@@ -28,9 +30,7 @@ class BatchMaintainer:
         self._rules = rules
         self._listener = listener
         self._steps = steps_by_file(job, read_graph(job.binary / "build.ninja"))
-        self._files = [
-            file for file in sorted(self._steps) if group_of(file, self._steps[file].target, rules)
-        ]
+        self._files = [file for file in sorted(self._steps) if group_of(file, self._steps[file].target, rules)]
         results.mkdir(parents=True, exist_ok=True)
         self._scanner = Scanner(job.work, results)
         self._scans: dict[str, Scan] = {}
@@ -38,7 +38,7 @@ class BatchMaintainer:
         scratch = empty_folder(job.work / "tmp/check")
         one_of_each = {step.settings: file for file, step in self._steps.items()}
         self._checks = {
-            settings: MeaningCheck(self._compiler(file), job.binary, scratch, results)
+            settings: MeaningCheck(self._compiler(file), job.binary, scratch, results, rules.constants)
             for settings, file in one_of_each.items()
         }
         self.compared = 0
@@ -49,9 +49,7 @@ class BatchMaintainer:
     def try_batch(self, files: Sequence[str]) -> dict[str, str]:
         """The problems of one batch of the maintainer's own choosing."""
         if unknown := [file for file in files if file not in self._files]:
-            raise InputError(
-                f"{unknown[0]} is in no group of fastpath.toml.", "Give its path in the source tree."
-            )
+            raise InputError(f"{unknown[0]} is in no group of fastpath.toml.", "Give its path in the source tree.")
         return self._problems(Batch(self._group(files[0]), tuple(files)), files)
 
     def update(self, stored: StoredBatches | None) -> StoredBatches:
@@ -80,9 +78,7 @@ class BatchMaintainer:
         key = checked_key(self._job.recipe)
         checked = {name: old for name, old in stored.checked.items() if unchanged and old == key}
         left_alone = dict(sorted({**stored.left_alone, **turned_away}.items()))
-        return StoredBatches(
-            self._rules.groups, {**checked, checked_name(self._job): key}, batches, left_alone
-        )
+        return StoredBatches(self._rules.groups, {**checked, checked_name(self._job): key}, batches, left_alone)
 
     def _is_built(self, batch: Batch) -> bool:
         return all(file in self._steps for file in batch.files)
@@ -119,11 +115,7 @@ class BatchMaintainer:
         """The files whose live code is new, and those that use a name which one of them defines."""
         changed = [file for file in batch.files if self._signature(batch, file) not in batch.passed]
         names = set().union(*(defined_names(self._code(file)) for file in changed))
-        return [
-            file
-            for file in batch.files
-            if file in changed or names & set(re.findall(r"\w+", self._code(file)))
-        ]
+        return [file for file in batch.files if file in changed or names & set(re.findall(r"\w+", self._code(file)))]
 
     def _signature(self, batch: Batch, file: str) -> str:
         return key_of(self._scan(file).signature, file, batch.files)[:10]
@@ -134,10 +126,12 @@ class BatchMaintainer:
         members = {file: self._member(file) for file in batch.files}
         precompile = self._rules.groups[batch.group].precompile
         problems = check.problems(list(members.values()), precompile, [members[file] for file in compare])
-        work = f"{self._job.work}/"
-        return {
-            str(path.relative_to(self._job.source)): why.replace(work, "") for path, why in problems.items()
-        }
+        return {str(path.relative_to(self._job.source)): self._readable(why) for path, why in problems.items()}
+
+    def _readable(self, problem: str) -> str:
+        demangler = self._job.toolchain.tool("llvm-cxxfilt")
+        text = problem.replace(f"{self._job.work}/", "")
+        return re.sub(r"_Z[\w$<>]+", lambda name: process.output_of([demangler, mangled(name[0])]).strip()[:200], text)
 
     def _member(self, file: str) -> Member:
         return Member(self._job.source / file, self._scan(file).signature, lambda: self._baseline(file))
@@ -145,9 +139,7 @@ class BatchMaintainer:
     def _baseline(self, file: str) -> tuple[str, ...]:
         """The largest listed header that adds nothing to what the file includes."""
         before_includes = self._code(file).rpartition("#include")[0]
-        if set(re.findall(r"^\s*#\s*(?:define|undef)\s+(\w+)", before_includes, re.M)) - {
-            *self._rules.harmless_macros
-        }:
+        if set(re.findall(r"^\s*#\s*(?:define|undef)\s+(\w+)", before_includes, re.M)) - {*self._rules.harmless_macros}:
             return ()
         included, size = self._scan(file).headers, 0
         best: tuple[str, ...] = ()
@@ -165,9 +157,7 @@ class BatchMaintainer:
 
     def _scan(self, file: str) -> Scan:
         if file not in self._scans:
-            self._scans[file] = self._scanner.scan(
-                self._compiler(file), self._job.source / file, self._job.binary
-            )
+            self._scans[file] = self._scanner.scan(self._compiler(file), self._job.source / file, self._job.binary)
         return self._scans[file]
 
     def _compiler(self, file: str) -> list[str]:

@@ -15,11 +15,13 @@ from torchport.cross.log import first_error
 from torchport.errors import BuildError
 from torchport.formats.llvm_ir import Definition, read_definitions
 from torchport.system import process
-from torchport.system.files import atomic_file, key_of
+from torchport.system.files import atomic_file, key_of, write_if_changed
 
 _UNOPTIMISED = ("-O0", "-g0", "-w", "-fno-color-diagnostics", "-fno-caret-diagnostics", "-ferror-limit=100")
 _EMIT_IR = ("-S", "-emit-llvm", "-Xclang", "-disable-llvm-passes", "-fdiscard-value-names")
 _REVISION = 1
+# The compiler's guards, and the standard library's objects such as the one that <iostream> puts in every file.
+_BOOKKEEPING = "^(_ZGV|__tls_guard|_ZStL|_ZNSt|_ZN<__gnu_cxx>)"
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,11 @@ class Member:
 class MeaningCheck:
     """For the files that one command line compiles. Safe to use from several threads."""
 
-    def __init__(self, compiler: Sequence[str], cwd: Path, scratch: Path, results: Path) -> None:
+    def __init__(
+        self, compiler: Sequence[str], cwd: Path, scratch: Path, results: Path, constants: Sequence[str]
+    ) -> None:
+        """`constants` name the variables that files may share, since every copy has the same value."""
+        self._harmless = re.compile("|".join([_BOOKKEEPING, *map(re.escape, constants)]))
         self._compiler = [*compiler, *_UNOPTIMISED]
         self._cwd = cwd
         self._scratch = scratch
@@ -46,6 +52,17 @@ class MeaningCheck:
         self, batch: Sequence[Member], precompile: Sequence[str], compare: Sequence[Member]
     ) -> dict[Path, str]:
         """Why each file of `compare` cannot stay in `batch`. Any member may fail to compile."""
+        members = [[(str(member.path), member.key) for member in each] for each in (batch, compare)]
+        key = key_of(_REVISION, self._compiler, members, precompile, self._harmless.pattern)
+        saved = self._results / f"batch-{key}.json"
+        if not saved.exists():
+            found = self._find_problems(batch, precompile, compare)
+            write_if_changed(saved, json.dumps({str(path): problem for path, problem in found.items()}))
+        return {Path(path): problem for path, problem in json.loads(saved.read_text()).items()}
+
+    def _find_problems(
+        self, batch: Sequence[Member], precompile: Sequence[str], compare: Sequence[Member]
+    ) -> dict[Path, str]:
         paths = [member.path for member in batch]
         with tempfile.TemporaryDirectory(dir=self._scratch) as folder:
             source = Path(folder, "batch.cpp")
@@ -65,19 +82,14 @@ class MeaningCheck:
                     break
                 if private_state:
                     copies[name] += 1
-                    if copies[name] > len(known[name]) and not _is_constant_state(known[name][0].name):
-                        problems[member.path] = (
-                            f"it would share its variable {known[name][0].name} with another file"
-                        )
+                    if copies[name] > len(known[name]) and not self._harmless.search(known[name][0].name):
+                        problems[member.path] = f"it would share its variable {known[name][0].name} with another file"
         return problems
 
     def _summary(self, member: Member) -> list[tuple[str, str, bool, bool]]:
         saved = self._results / f"{key_of(_REVISION, self._compiler, str(member.path), member.key)}.json.gz"
         if not saved.exists():
-            rows = [
-                (_digest(d.name), _digest(*d.mentions), d.optional, d.private_state)
-                for d in self._alone(member)
-            ]
+            rows = [(_digest(d.name), _digest(*d.mentions), d.optional, d.private_state) for d in self._alone(member)]
             with atomic_file(saved) as partial:
                 partial.write_bytes(gzip.compress(json.dumps(rows).encode(), 1))
         return json.loads(gzip.decompress(saved.read_bytes()))  # type: ignore[no-any-return]
@@ -94,9 +106,7 @@ class MeaningCheck:
 
     def _explain(self, member: Member, name: str, in_batch: list[Definition]) -> str:
         kept = {each.mentions for each in in_batch}
-        alone = next(
-            each for each in self._alone(member) if _digest(each.name) == name and each.mentions not in kept
-        )
+        alone = next(each for each in self._alone(member) if _digest(each.name) == name and each.mentions not in kept)
         if not in_batch:
             return f"{alone.name} is missing from the batch"
         nearest = max(kept, key=lambda mentions: len(set(mentions) & set(alone.mentions)))
@@ -125,11 +135,6 @@ class MeaningCheck:
 
 def _digest(*words: str) -> str:
     return hashlib.blake2b("\n".join(words).encode(), digest_size=8).hexdigest()
-
-
-def _is_constant_state(name: str) -> bool:
-    """The standard library's own, such as the object that <iostream> puts in every file."""
-    return name.startswith(("_ZStL", "_ZNSt", "_ZN<__gnu_cxx>"))
 
 
 def _blame(complaints: str, batch: Path, members: Sequence[Path]) -> dict[Path, str]:

@@ -38,9 +38,7 @@ class Scanner:
             if contents == self._contents(headers):
                 return Scan(frozenset(headers), key_of(live_lines, contents))
         output = saved.with_suffix(f".{threading.get_ident()}.ii")
-        finished = process.run(
-            [*compiler, "-w", "-E", "-fdirectives-only", "-x", "c++", file, "-o", output], cwd=cwd
-        )
+        finished = process.run([*compiler, "-w", "-E", "-fdirectives-only", "-x", "c++", file, "-o", output], cwd=cwd)
         if finished.status:
             raise BuildError(f"{file} does not preprocess:\n{finished.output[:1500]}", "Make it build first.")
         parts = _MARKER.split(output.read_text(errors="replace"))

@@ -12,9 +12,7 @@ SITE = os.environ["PYTHONPATH"]
 
 
 def is_installed(name: str, version: str) -> None:
-    found = [
-        os.path.basename(path)[: -len(".dist-info")].split("-") for path in glob.glob(SITE + "/*.dist-info")
-    ]
+    found = [os.path.basename(path)[: -len(".dist-info")].split("-") for path in glob.glob(SITE + "/*.dist-info")]
     assert [name, version] in [[re.sub(r"[_.]", "-", each[0]).lower(), each[1]] for each in found], found
 
 

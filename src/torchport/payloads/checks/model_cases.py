@@ -5,9 +5,10 @@ import io
 from typing import Any, Callable, List
 
 import torch
-from comparing import Cases, numbers, with_fixed_weights
 from torch import nn
 from torch.ao import quantization
+
+from .comparing import Cases, numbers, with_fixed_weights
 
 CASES: Cases = {}
 
@@ -59,9 +60,7 @@ for _name in ["SGD", "Adam", "AdamW", "RMSprop", "Adagrad", "Adadelta", "Adamax"
 CASES["gradient.convolutional"] = lambda: gradients(small_network, 4, 3, 8, 8)
 CASES["gradient.lstm"] = lambda: gradients(lambda: nn.LSTM(6, 7, 2, bidirectional=True), 5, 2, 6)
 CASES["gradient.gru"] = lambda: gradients(lambda: nn.GRU(6, 7), 5, 2, 6)
-CASES["gradient.transformer"] = lambda: gradients(
-    lambda: nn.TransformerEncoderLayer(8, 2, 16, dropout=0), 5, 2, 8
-)
+CASES["gradient.transformer"] = lambda: gradients(lambda: nn.TransformerEncoderLayer(8, 2, 16, dropout=0), 5, 2, 8)
 
 
 @case
@@ -99,9 +98,7 @@ def through_a_file(save: Callable[[Any], None], load: Callable[[Any], Any]) -> A
 def save_and_load() -> Any:
     dtypes = (torch.float32, torch.float16, torch.bfloat16, torch.int64, torch.complex128, torch.bool)
     tensors = [numbers(3, 5, dtype=dtype)[1:, ::2] for dtype in dtypes]
-    savers = [
-        functools.partial(torch.save, tensors, _use_new_zipfile_serialization=new) for new in (True, False)
-    ]
+    savers = [functools.partial(torch.save, tensors, _use_new_zipfile_serialization=new) for new in (True, False)]
     return [through_a_file(save, torch.load) for save in savers]
 
 
@@ -149,9 +146,7 @@ def int8_static() -> Any:
         nn.Flatten(),
         nn.Linear(32, 5),
     ]
-    network = with_fixed_weights(
-        nn.Sequential(quantization.QuantStub(), *layers, quantization.DeQuantStub())
-    ).eval()
+    network = with_fixed_weights(nn.Sequential(quantization.QuantStub(), *layers, quantization.DeQuantStub())).eval()
     network.qconfig = quantization.get_default_qconfig("qnnpack")
     observed = quantization.prepare(network)
     observed(pictures())
@@ -162,8 +157,7 @@ def int8_static() -> Any:
 def quantize_and_fake_quantize() -> Any:
     x = torch.cat([numbers(37), torch.tensor([1e3, -1e3])])
     whole = [
-        torch.quantize_per_tensor(x, 0.013, 3, dtype).int_repr()
-        for dtype in (torch.quint8, torch.qint8, torch.qint32)
+        torch.quantize_per_tensor(x, 0.013, 3, dtype).int_repr() for dtype in (torch.quint8, torch.qint8, torch.qint32)
     ]
     return [*whole, torch.fake_quantize_per_tensor_affine(x * 1e8, 0.013, 3, 0, 255)]
 

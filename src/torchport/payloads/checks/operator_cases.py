@@ -5,7 +5,8 @@ from typing import Any, Callable, Dict
 
 import torch
 import torch.nn.functional as F
-from comparing import Cases, numbers
+
+from .comparing import Cases, numbers
 
 REAL = (torch.float32, torch.float64)
 SHORT = (torch.float16, torch.bfloat16)
@@ -24,7 +25,7 @@ def add(dtypes: Any, operations: Dict[str, Callable[[Any, Any], Any]], *shape: i
 
 
 def unary(module: Any, names: str, prepare: Callable[[Any], Any] = lambda x: x) -> Dict[str, Any]:
-    return {name: lambda x, _, f=getattr(module, name): f(prepare(x)) for name in names.split()}
+    return {name: lambda x, _, name=name: getattr(module, name)(prepare(x)) for name in names.split()}
 
 
 def binary(module: Any, names: str) -> Dict[str, Any]:
@@ -99,9 +100,7 @@ add(
             x.repeat(2, 1),
             x.tril(),
         ),
-        "cast": lambda x, _: [
-            x.abs().to(other) for other in REAL + SHORT + COMPLEX + (torch.int64, torch.bool)
-        ],
+        "cast": lambda x, _: [x.abs().to(other) for other in REAL + SHORT + COMPLEX + (torch.int64, torch.bool)],
     },
     5,
     27,
@@ -130,9 +129,7 @@ add(
             x[0, 0].expand(2).sum_to_size([]),
         ),
         "rfft": lambda x, _: (torch.fft.rfft(x), torch.fft.irfft(torch.fft.rfft(x), 27), torch.fft.rfft2(x)),
-        "stft": lambda x, _: torch.stft(
-            x, 8, window=torch.hann_window(8, dtype=x.dtype), return_complex=True
-        ),
+        "stft": lambda x, _: torch.stft(x, 8, window=torch.hann_window(8, dtype=x.dtype), return_complex=True),
     },
     5,
     27,
@@ -174,18 +171,14 @@ add(
         "depthwise": lambda x, y: F.conv2d(x, y[0, :, None, :3, :3], padding=1, groups=4),
         "conv3d": lambda x, y: F.conv3d(x[None], y[None, :, :2, :3, :3]),
         "conv_transpose": lambda x, y: F.conv_transpose2d(x, y.transpose(0, 1)[..., :3, :3], stride=2),
-        "channels_last": lambda x, y: F.conv2d(
-            x.contiguous(memory_format=torch.channels_last), y[..., :3, :3]
-        ),
+        "channels_last": lambda x, y: F.conv2d(x.contiguous(memory_format=torch.channels_last), y[..., :3, :3]),
         "pool": lambda x, _: (F.max_pool2d(x, 3, 2, 1), F.avg_pool2d(x, 2), F.adaptive_avg_pool2d(x, 3)),
         "norm": lambda x, _: (
             F.batch_norm(x, None, None, training=True),
             F.layer_norm(x, [13]),
             F.group_norm(x, 2),
         ),
-        "resize": lambda x, _: [
-            F.interpolate(x, (7, 19), mode=mode) for mode in ("nearest", "bilinear", "bicubic")
-        ],
+        "resize": lambda x, _: [F.interpolate(x, (7, 19), mode=mode) for mode in ("nearest", "bilinear", "bicubic")],
         "grid_sample": lambda x, y: F.grid_sample(x, y[..., :2], align_corners=False),
         "pad": lambda x, _: (F.pad(x, (2, 1, 1, 2), "reflect"), F.unfold(x, 3), F.pixel_shuffle(x, 2)),
         "attention": lambda x, y: F.scaled_dot_product_attention(x, y, x + y, is_causal=True),

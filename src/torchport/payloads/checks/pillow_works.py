@@ -20,10 +20,7 @@ def check_jpeg() -> None:
 
 
 def check_resize() -> None:
-    assert (
-        Image.frombytes("L", (2, 2), bytes([0, 100, 100, 200])).resize((1, 1), Image.BOX).getpixel((0, 0))
-        == 100
-    )
+    assert Image.frombytes("L", (2, 2), bytes([0, 100, 100, 200])).resize((1, 1), Image.BOX).getpixel((0, 0)) == 100
 
 
 def check_scalable_text() -> None:

@@ -5,7 +5,7 @@ import multiprocessing
 import platform
 import sys
 import unittest
-from typing import Any, Callable
+from typing import Any, Callable, List
 
 import numpy as np
 import torch
@@ -95,9 +95,7 @@ def forked_future() -> float:
 
 
 def in_forked_child(function: Callable[[], float], expected: float) -> None:
-    child = multiprocessing.get_context("fork").Process(
-        target=lambda: sys.exit(function() != expected), daemon=True
-    )
+    child = multiprocessing.get_context("fork").Process(target=lambda: sys.exit(function() != expected), daemon=True)
     child.start()
     child.join(120)
     assert child.exitcode == 0, "the child hangs" if child.exitcode is None else child.exitcode
@@ -130,7 +128,7 @@ def check_thread_count_changes_after_parallel_work() -> None:
 
 def check_sizes_past_the_address_space_are_refused() -> None:
     size = 2**32 + 4 if SMALL_ADDRESS_SPACE else 2**60
-    attempts = [
+    attempts: List[Callable[[], Any]] = [
         lambda: torch.UntypedStorage(size),
         lambda: torch.UntypedStorage(1).resize_(size),
         lambda: torch.empty(size, dtype=torch.uint8),
@@ -172,7 +170,7 @@ def check_misaligned_memory_is_an_error_or_works() -> None:
     def raw() -> Any:
         return torch.frombuffer(buffer(), dtype=torch.uint8, offset=1)
 
-    sharing = [
+    sharing: List[Callable[[], Any]] = [
         lambda: torch.frombuffer(buffer(), dtype=torch.float32, offset=1),
         lambda: torch.from_numpy(array()),
         lambda: torch.from_dlpack(array()),

@@ -77,6 +77,5 @@ def check_headers_and_cmake_files_are_there() -> None:
 
 def check_a_new_process_imports_it() -> None:
     assert (
-        subprocess.check_output([sys.executable, "-c", "import torch; print(torch.ones(3).sum().item())"])
-        == b"3.0\n"
+        subprocess.check_output([sys.executable, "-c", "import torch; print(torch.ones(3).sum().item())"]) == b"3.0\n"
     )

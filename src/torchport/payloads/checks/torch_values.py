@@ -1,8 +1,7 @@
 """PyTorch's numbers against those of the official x86 wheel."""
 
-import model_cases
-import operator_cases
-from comparing import against_official
+from . import model_cases, operator_cases
+from .comparing import against_official
 
 CASES = {**operator_cases.CASES, **model_cases.CASES}
 # Kernels for different CPUs may round one step of 255 differently, and that runs through the layers.

@@ -5,9 +5,10 @@ from typing import Any
 
 import torch
 import torchvision
-from comparing import Cases, against_official, numbers, with_fixed_weights
 from PIL import Image
 from torchvision import ops, transforms
+
+from .comparing import Cases, against_official, numbers, with_fixed_weights
 
 
 def boxes() -> Any:
@@ -39,9 +40,7 @@ def preprocessed() -> Any:
         transforms.ToTensor(),
         transforms.Normalize(0.5, 0.2),
     ]
-    return transforms.Compose(steps)(
-        Image.open(io.BytesIO(bytes(torchvision.io.encode_png(picture()).tolist())))
-    )
+    return transforms.Compose(steps)(Image.open(io.BytesIO(bytes(torchvision.io.encode_png(picture()).tolist()))))
 
 
 def classified(model: Any) -> Any:

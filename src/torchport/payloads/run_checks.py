@@ -33,7 +33,7 @@ def no_host_library_is_loaded() -> None:
 
 def main(request: Dict[str, Any]) -> None:
     os.environ["TORCHPORT_PACKAGES"] = json.dumps(request["packages"])
-    suite = importlib.import_module(request["suite"])
+    suite = importlib.import_module("checks." + request["suite"])
     checks: Dict[str, Callable[[], None]] = dict(getattr(suite, "CHECKS", {}))
     checks.update((name[6:], check) for name, check in vars(suite).items() if name.startswith("check_"))
     checks["no_host_library_is_loaded"] = no_host_library_is_loaded

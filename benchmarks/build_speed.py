@@ -1,0 +1,206 @@
+"""Compares the CPU time of cold PyTorch builds: upstream's CMake with cross GCC, and torchport's.
+
+    python benchmarks/build_speed.py BOARD:SYSTEM --json
+
+Both sides are configured afresh, with the same options and targets. Configuring, generating code and
+precompiling headers are measured in full. Compiles are sampled, each with a chance in proportion to its
+expected cost, and batches are taken whole. Linking is left out of both.
+"""
+
+import argparse
+import json
+import math
+import random
+import statistics
+import sys
+import tempfile
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+from torchport import TorchportError
+from torchport.catalog.recipes import torch_requirement
+from torchport.catalog.targets import load_target
+from torchport.cli.display import plain_lines
+from torchport.cross.builders import cmake
+from torchport.cross.builders.ninja import weight_of
+from torchport.cross.fastpath.apply import write_fast_graph
+from torchport.cross.gcc import write_gcc
+from torchport.cross.job import Job
+from torchport.cross.source_tree import prepare_source
+from torchport.cross.workspace import Workspace, run_hook
+from torchport.errors import BuildError
+from torchport.formats.ninja import Compile, read_graph
+from torchport.model.lock import LockedRecipe
+from torchport.sources.download import Downloader
+from torchport.sources.mirrors import Mirrors
+from torchport.stages.compile import Clock, compile_recipe
+from torchport.stages.lock import make_lock
+from torchport.system import host, process
+from torchport.system.cache import Cache
+
+SEED = 1
+
+
+@dataclass(frozen=True)
+class Total:
+    cpu_s: float
+    error_s: float = 0
+    """One standard error."""
+    jobs: int = 0
+    measured: int = 0
+
+
+def cpu_seconds(job: Job, command: process.Command) -> float:
+    finished = process.run(command, env={**job.environment(), "CCACHE_DISABLE": "1"}, cwd=job.binary)
+    if finished.status:
+        raise BuildError(f"{process.shell_line(command)[-300:]} failed:\n{finished.output[-3000:]}")
+    return finished.cpu_s
+
+
+def prepare(workspace: Workspace, locked: LockedRecipe, work: Path) -> tuple[Job, Total]:
+    """Configures and generates code. The folder's name says which compiler it is for."""
+    job = workspace.job_in(locked, work, 1)
+    if work.name == "stock":
+        write_gcc(job.toolchain.isa, workspace.downloader, job.cc.parent)
+    prepare_source(job, workspace.downloader)
+    run_hook(job, "before_configure")
+    cmake.configure(job)
+    listing = process.output_of(["ninja", "-t", "commands", *job.recipe.targets], env=job.environment(), cwd=job.binary)
+    generators = [line for line in listing.splitlines() if line.startswith("cd ")]
+    return job, Total(job.log.cpu_s + sum(cpu_seconds(job, ["sh", "-c", line]) for line in generators))
+
+
+def compile_seconds(job: Job, step: Compile) -> float:
+    (job.binary / step.output).parent.mkdir(parents=True, exist_ok=True)
+    compiler = job.cxx if step.rule.startswith("CXX") else job.cc
+    return cpu_seconds(job, [compiler, *step.flags, "-o", step.output, "-c", step.source])
+
+
+def draw(weights: Sequence[float], count: int) -> list[int]:
+    """Evenly spaced along the running total of the weights, from a seeded start."""
+    spacing = sum(weights) / count
+    position, chosen = random.Random(SEED).random() * spacing, []
+    for index, weight in enumerate(weights):
+        while position < weight:
+            chosen.append(index)
+            position += spacing
+        position -= weight
+    return chosen
+
+
+def estimate(job: Job, steps: Sequence[Compile], weigh: Callable[[Compile], float], count: int, jobs: int) -> Total:
+    """The Hansen-Hurwitz estimate, which is unbiased however poor the weights are."""
+    steps = sorted(steps, key=lambda step: (weigh(step), step.output))
+    weights = [weigh(step) for step in steps]
+    chosen = list(range(len(steps))) if count >= len(steps) else draw(weights, count)
+    distinct = sorted(set(chosen))
+    print(f"Compiling {len(distinct)} of {len(steps)} for {job.work.name}", file=sys.stderr)
+    with ThreadPoolExecutor(jobs) as threads:
+        times = dict(
+            zip(distinct, threads.map(lambda index: compile_seconds(job, steps[index]), distinct), strict=True)
+        )
+    if count >= len(steps):
+        return Total(sum(times.values()), 0, len(steps), len(steps))
+    totals = [times[index] / weights[index] * sum(weights) for index in chosen]
+    return Total(statistics.mean(totals), statistics.stdev(totals) / math.sqrt(len(totals)), len(steps), len(distinct))
+
+
+def measure(workspace: Workspace, scratch: Path, samples: int, jobs: int) -> dict[str, dict[str, Total]]:
+    locked = workspace.lock.recipe_named(workspace.lock.install[0])
+    for need in workspace.needed_by(locked):
+        compile_recipe(workspace, need, jobs, Clock([need], jobs, workspace.cache.listener))
+    print("Configuring both builds, and generating code", file=sys.stderr)
+    with ThreadPoolExecutor(jobs) as threads:
+        sides = threads.map(lambda name: prepare(workspace, locked, scratch / name), ("ours", "stock"))
+        (ours, our_setup), (stock, stock_setup) = sides
+
+    targets = locked.recipe.targets
+    our_steps = read_graph(ours.binary / write_fast_graph(ours)).compiles_for(targets)
+    stock_steps = read_graph(stock.binary / "build.ninja").compiles_for(targets)
+    headers = [step for step in our_steps if step.output.endswith(".pch")]
+    batches = [step for step in our_steps if step.output.startswith("fastpath/") and step not in headers]
+    alone = [step for step in our_steps if not step.output.startswith("fastpath/")]
+    batched = {step.output for step in read_graph(ours.binary / "build.ninja").compiles_for(targets)}
+    batched -= {step.output for step in alone}
+
+    def by_recipe(step: Compile) -> float:
+        return weight_of(ours, f" {step.output}")
+
+    def by_size(step: Compile) -> float:
+        """A batch is as large as its files, each with something for its headers."""
+        text = (ours.binary / step.source).read_text()
+        files = [Path(line.split('"')[1]) for line in text.splitlines() if line.startswith('#include "')]
+        return sum(file.stat().st_size + 10_000 for file in files)
+
+    return {
+        "ours": {
+            "configure and generate": our_setup,
+            "precompiled headers": estimate(ours, headers, by_recipe, len(headers), jobs),
+            "batched files": estimate(ours, batches, by_size, samples, jobs),
+            "other files": estimate(ours, alone, by_recipe, samples, jobs),
+        },
+        "stock": {
+            "configure and generate": stock_setup,
+            "batched files": estimate(
+                stock,
+                [step for step in stock_steps if step.output in batched],
+                lambda step: Path(step.source).stat().st_size + 50_000,
+                2 * samples,
+                jobs,
+            ),
+            "other files": estimate(
+                stock, [step for step in stock_steps if step.output not in batched], by_recipe, samples, jobs
+            ),
+        },
+    }
+
+
+def summarise(parts: dict[str, dict[str, Total]]) -> dict[str, object]:
+    total = {side: sum(part.cpu_s for part in each.values()) for side, each in parts.items()}
+    error = {side: math.hypot(*(part.error_s for part in each.values())) for side, each in parts.items()}
+    speedup = total["stock"] / total["ours"]
+    return {
+        **{f"{side}_cpu_s": round(total[side]) for side in parts},
+        "speedup": round(speedup, 2),
+        **{f"{side}_error_s": round(error[side]) for side in parts},
+        "speedup_error": round(speedup * math.hypot(*(error[side] / total[side] for side in parts)), 2),
+        "seed": SEED,
+        "parts": {
+            side: {name: {key: round(value) for key, value in vars(part).items()} for name, part in each.items()}
+            for side, each in parts.items()
+        },
+    }
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("target", metavar="TARGET")
+    parser.add_argument("--torch", metavar="V")
+    parser.add_argument("--samples", type=int, default=8, help="compiles to draw from each part (default: 8)")
+    parser.add_argument("--jobs", type=int, default=min(host.cores(), 4))
+    parser.add_argument("--json", action="store_true")
+    options = parser.parse_args()
+    if options.samples < 2 or options.jobs < 1:
+        parser.error("an error bar needs --samples 2 or more, and --jobs must be 1 or more")
+    try:
+        cache, mirrors = Cache.open(plain_lines()), Mirrors()
+        with cache.in_use(), tempfile.TemporaryDirectory(dir=cache.scratch()) as scratch:
+            lock = make_lock(load_target(options.target), torch_requirement(options.torch), cache, mirrors)
+            workspace = Workspace(lock, Downloader(cache, mirrors))
+            result = summarise(measure(workspace, Path(scratch), options.samples, options.jobs))
+    except TorchportError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return error.exit_status
+    if options.json:
+        print(json.dumps(result, indent=1))
+    else:
+        for side in ("stock", "ours"):
+            print(f"{side}: {result[f'{side}_cpu_s']} ± {result[f'{side}_error_s']} CPU seconds")
+        print(f"speedup: {result['speedup']} ± {result['speedup_error']}")
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

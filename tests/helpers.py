@@ -1,0 +1,72 @@
+import contextlib
+import functools
+import hashlib
+import http.server
+import io
+import os
+import subprocess
+import sys
+import tarfile
+import threading
+
+TARGET = "pynq-z2:debian-11"
+TORCHPORT = [sys.executable, "-m", "torchport"]
+# The discard port of this machine, where nothing listens.
+NOWHERE = "http://127.0.0.1:9"
+
+
+def torchport(*words, env=None, prefix=(), cwd=None):
+    command = [*prefix, *TORCHPORT, *map(str, words)]
+    environment = {**os.environ, **{name: str(value) for name, value in (env or {}).items()}}
+    return subprocess.run(command, env=environment, cwd=cwd, capture_output=True, text=True, stdin=subprocess.DEVNULL)
+
+
+def assert_clear_error(result, status, *words):
+    assert result.returncode == status, result.stderr
+    assert "Traceback" not in result.stderr
+    for word in words:
+        assert word in result.stderr
+
+
+def sha256(data):
+    return hashlib.sha256(data).hexdigest()
+
+
+def tar_of(files, compression=""):
+    """A value of ("link", target) makes a symbolic link."""
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode=f"w:{compression}") as tar:
+        for name, content in files.items():
+            entry = tarfile.TarInfo(name)
+            if isinstance(content, tuple):
+                entry.type, entry.linkname, content = tarfile.SYMTYPE, content[1], b""
+            data = content.encode() if isinstance(content, str) else content
+            entry.size = len(data)
+            tar.addfile(entry, io.BytesIO(data))
+    return buffer.getvalue()
+
+
+def deb_of(files, control=""):
+    members = {
+        "debian-binary": b"2.0\n",
+        "control.tar": tar_of({"./control": control}),
+        "data.tar.xz": tar_of(files, "xz"),
+    }
+    return b"!<arch>\n" + b"".join(
+        f"{name:16}{0:<12}{0:<6}{0:<6}{100644:<8}{len(data):<10}`\n".encode() + data + b"\n" * (len(data) % 2)
+        for name, data in members.items()
+    )
+
+
+class _Quiet(http.server.SimpleHTTPRequestHandler):
+    def log_message(self, *_):
+        pass
+
+
+@contextlib.contextmanager
+def serving(folder):
+    server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(_Quiet, directory=folder))
+    threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+    with server:
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()

@@ -1,0 +1,32 @@
+import os
+import subprocess
+from types import SimpleNamespace
+
+import platformdirs
+import pytest
+from helpers import TARGET, torchport
+from tiny_project import write_recipe
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    """The tiny extension, batched and built for real. Every path has a space in it."""
+    folder = tmp_path_factory.mktemp("tiny project")
+    cache = os.environ.get("TORCHPORT_TEST_CACHE") or platformdirs.user_cache_dir("torchport tests")
+    env = {"TORCHPORT_CACHE": cache, "TORCHPORT_RECIPES": str(folder), "CFLAGS": "-march=native", "PYTHONPATH": ""}
+
+    def run(*words, **options):
+        return torchport(*words, **{**options, "env": {**env, **options.get("env", {})}})
+
+    recipe, out = write_recipe(folder, "0.1"), folder / "my wheels"
+    batched = run("batches", TARGET, "--torch", "0.1")
+    assert batched.returncode == 0, batched.stderr
+    built = run("build", TARGET, "--torch", "0.1", "--out", out, "--json")
+    assert built.returncode == 0, built.stderr + built.stdout
+    return SimpleNamespace(run=run, env=env, folder=folder, recipe=recipe, out=out, batched=batched, built=built)
+
+
+@pytest.fixture(scope="session")
+def namespaces():
+    """Whether this host lets a user have them."""
+    return subprocess.run(["unshare", "-Urm", "true"], capture_output=True).returncode == 0

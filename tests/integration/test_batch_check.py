@@ -1,0 +1,46 @@
+"""The check on meaning, with the real compiler."""
+
+import json
+
+import pytest
+from helpers import TARGET
+from tiny_project import FILES, write_recipe
+
+
+@pytest.mark.parametrize(
+    ("files", "finding"),
+    [
+        (["guards.cpp", "init.cpp"], "init.cpp: dynamo::init() refers to _module alone"),
+        (
+            ["emitter.cpp", "fixup.cpp"],
+            "fixup.cpp: fixup() refers to (anonymous namespace)::clean_up(int const&) alone",
+        ),
+        (["first.cpp", "second.cpp"], "second.cpp: it would share its variable calls"),
+    ],
+)
+def test_it_catches_what_compiles_cleanly(tiny, files, finding):
+    result = tiny.run("batches", TARGET, "--torch", "0.1", "--try", *files)
+    assert result.returncode == 1 and finding in result.stdout, result.stdout + result.stderr
+
+
+def test_it_passes_files_that_keep_their_meaning(tiny):
+    result = tiny.run("batches", TARGET, "--torch", "0.1", "--try", "plain.cpp", "guards.cpp", "word.cpp", "module.cpp")
+    assert result.returncode == 0, result.stdout + result.stderr
+
+
+def test_the_stored_batches_keep_the_traps_apart(tiny):
+    batches = [set(batch["files"]) for batch in json.loads((tiny.recipe / "batches.json").read_text())["batches"]]
+    assert set().union(*batches) == {name for name in FILES if name.endswith(".cpp")}
+    assert max(map(len, batches)) > 3
+    for pair in ({"guards.cpp", "init.cpp"}, {"emitter.cpp", "fixup.cpp"}, {"first.cpp", "second.cpp"}):
+        assert not any(pair <= batch for batch in batches)
+
+
+def test_only_files_whose_live_code_differs_are_checked_again(tiny):
+    recipe = write_recipe(tiny.folder, "0.6")
+    (recipe / "batches.json").write_bytes((tiny.recipe / "batches.json").read_bytes())
+    assert "Compared 0 files" in tiny.run("batches", TARGET, "--torch", "0.6").stdout
+    # As another word size would, this takes the other branch of word.cpp. module.cpp uses its function.
+    flags = FILES["CMakeLists.txt"] + "target_compile_options(_tiny PRIVATE -U__SIZEOF_LONG__)\n"
+    write_recipe(tiny.folder, "0.6", {"CMakeLists.txt": flags})
+    assert "Compared 2 files" in tiny.run("batches", TARGET, "--torch", "0.6").stdout

@@ -1,0 +1,100 @@
+from hypothesis import given
+from hypothesis import strategies as st
+
+from torchport.cross.fastpath.apply import batch_text
+from torchport.cross.fastpath.choose import choose_batches, defined_names
+from torchport.formats.llvm_ir import read_definitions
+from torchport.formats.ninja import read_graph, replace_inputs
+
+GRAPH = """\
+build a.dir/a.o: CXX_COMPILER__a_Release /src/a.cpp || generate
+  DEFINES = -DNAME=\\"a$ b\\"
+  FLAGS = -O2
+
+build a.dir/b.o: CXX_COMPILER__a_Release /src/b.cpp || generate
+  FLAGS = -O2
+
+build unused.dir/c.o: C_COMPILER__unused_Release /src/c.c
+
+build liba.so: CXX_SHARED_LIBRARY_LINKER__a a.dir/a.o a.dir/b.o | libm.so
+  SONAME = liba.so
+
+build a: phony liba.so
+"""
+
+
+def test_the_graph_knows_what_a_target_compiles(tmp_path):
+    (tmp_path / "build.ninja").write_text(GRAPH)
+    steps = read_graph(tmp_path / "build.ninja").compiles_for(["a"])
+    assert [(step.source, step.target, step.after) for step in steps] == [
+        ("/src/a.cpp", "a", "generate"),
+        ("/src/b.cpp", "a", "generate"),
+    ]
+
+
+def test_a_batch_takes_the_place_of_its_files_in_the_link():
+    text = replace_inputs(GRAPH, {"a.dir/a.o": "batch.o", "a.dir/b.o": ""})
+    assert text == GRAPH.replace("__a a.dir/a.o a.dir/b.o |", "__a batch.o |")
+
+
+def test_a_files_macros_end_with_it(tmp_path):
+    (tmp_path / "a.cpp").write_text("#  define SIZE 3\n")
+    lines = batch_text([tmp_path / "a.cpp"]).splitlines()
+    assert lines == ['#pragma push_macro("SIZE")', f'#include "{tmp_path}/a.cpp"', '#pragma pop_macro("SIZE")']
+
+
+def test_names_that_a_file_defines():
+    code = "namespace at {\nstruct Walker {\n};\nstatic int count = 0;\n"
+    code += "void Graph::dump() {\n  helper();\n}\nvoid run(int x) {\nREGISTER(a);"
+    assert defined_names(code) == {"Walker", "count", "run"}
+
+
+@given(st.lists(st.sets(st.sampled_from("abcdefgh"), max_size=3), max_size=30), st.integers(1, 6))
+def test_each_file_is_in_one_batch_and_never_beside_a_namesake(names, limit):
+    code = {f"{number}.cpp": "".join(f"static int {name};\n" for name in each) for number, each in enumerate(names)}
+    batches = choose_batches(code, limit, 300)
+    assert sorted(file for batch in batches for file in batch) == sorted(code)
+    for batch in batches:
+        lines = [line for file in batch for line in code[file].splitlines()]
+        assert len(batch) <= limit and len(lines) == len(set(lines))
+
+
+def module(counter=0, literal="hi", callee="_ZL6helperv", number=7, path="/a/c.h"):
+    name = f"init_{counter}"
+    return f"""\
+@.str.{counter} = private unnamed_addr constant [3 x i8] c"{literal} {path}\\00", align 1
+@_ZL{len(name)}{name} = internal global i32 0, align 4
+
+define internal void @_ZL6helperv() #{counter} {{
+  ret void
+}}
+
+define void @_Z1fv() #{counter} {{
+  call void @{callee}(ptr @.str.{counter}, ptr @_ZL{len(name)}{name}, i32 noundef {number})
+
+{counter}:
+  call void @"_ZZ1fvENK{len(str(counter)) + 2}$_{counter}clEv"()
+  ret void
+}}
+
+define internal void @"_ZZ1fvENK{len(str(counter)) + 2}$_{counter}clEv"() {{
+  ret void
+}}
+"""
+
+
+@given(st.integers(0, 10**6))
+def test_counters_and_spellings_of_paths_are_not_meaning(counter):
+    assert read_definitions(module(counter, path="/a/b/../c.h")) == read_definitions(module())
+
+
+def test_a_callee_a_string_and_a_number_are_meaning():
+    for changed in (module(callee="_Z6helperv"), module(literal="ho"), module(number=8)):
+        differing = set(read_definitions(changed)) - set(read_definitions(module()))
+        assert [definition.name for definition in differing] == ["_Z1fv"]
+
+
+@given(st.lists(st.sampled_from([*module().splitlines(), "}", '@"a b" = global', "define @"])))
+def test_any_lines_can_be_read(lines):
+    text = "\n".join(lines) + "\n"
+    assert len(read_definitions(text)) <= len(lines)

@@ -1,0 +1,81 @@
+import re
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import torchport
+from torchport.catalog import data
+from torchport.catalog.recipes import load_recipe, recipe_folders, resolve_stack
+from torchport.cross.fastpath.apply import checked_key, read_stored
+from torchport.cross.machine import PAYLOADS
+
+FOLDERS = list(recipe_folders().values())
+
+
+def test_the_stack_has_every_dependency_in_the_order_of_building():
+    recipes, wheels = resolve_stack("torch", "3.9", "armv7-neon")
+    names = [recipe.name for recipe in recipes]
+    assert names[:3] == ["openblas", "numpy", "torch"]
+    assert set(names[3:]) == {"torchvision", "pillow", "markupsafe"}
+    assert {wheel.path.split("/")[0] for wheel in wheels} == set(data.pure_wheels())
+    assert recipes[0].options["TARGET"] == "CORTEXA9"
+
+
+@given(st.lists(st.sets(st.integers(0, 5)), min_size=1, max_size=6))
+def test_any_recipes_are_built_after_their_needs_or_refused(tmp_path_factory, graph):
+    root = tmp_path_factory.mktemp("recipes")
+    for number, needs in enumerate(graph):
+        (root / f"p{number}-1").mkdir()
+        (root / f"p{number}-1/recipe.toml").write_text(
+            f'name = "p{number}"\nversion = "1"\nbuilder = "make"\nsources = []\nlicences = []\n'
+            f"needs = {[f'p{need % len(graph)}' for need in needs]}"
+        )
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TORCHPORT_RECIPES", str(root))
+        try:
+            recipes, _ = resolve_stack("p0", "3.9", "armv7-neon")
+        except torchport.InputError as error:
+            assert "needs itself" in error.message
+            return
+    names = [recipe.name for recipe in recipes]
+    assert len(set(names)) == len(names)
+    assert all(set(recipe.needs) <= set(names[:number]) for number, recipe in enumerate(recipes))
+
+
+@pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
+def test_a_recipe_is_whole(folder):
+    recipe = load_recipe(folder)
+    assert all(source.places[0].tried for source in recipe.sources)
+    assert all(not text.startswith(("---", "diff")) for text in recipe.patches.values()), (
+        "a patch opens with its reason"
+    )
+    assert all((PAYLOADS / f"checks/{suite}.py").exists() for suite in (recipe.wheel.checks if recipe.wheel else ()))
+
+
+@pytest.mark.parametrize(
+    "folder", [each for each in FOLDERS if (each / "fastpath.toml").exists()], ids=lambda f: f.name
+)
+def test_the_stored_batches_were_checked_with_todays_patches(folder):
+    recipe, stored = load_recipe(folder), read_stored(folder)
+    assert stored.checked
+    for name, key in stored.checked.items():
+        isa, python = name.split("/")
+        resolved = next(
+            each
+            for each in resolve_stack(f"{recipe.name}=={recipe.version}", python, isa)[0]
+            if each.name == recipe.name
+        )
+        assert key == checked_key(resolved), "run `torchport batches`"
+    files = [file for batch in stored.batches for file in batch.files]
+    assert len(files) == len(set(files))
+    assert all(len(batch.passed) >= len(batch.files) for batch in stored.batches)
+
+
+def test_no_code_knows_a_board_or_a_release_by_name():
+    names = [*data.boards(), *data.cpus(), *(load_recipe(folder).version for folder in FOLDERS)]
+    pattern = re.compile("|".join(map(re.escape, names)), re.I)
+    package = Path(torchport.__file__).parent
+    code = [path for path in package.rglob("*.py") if "recipes" not in path.relative_to(package).parts]
+    assert [path for path in code if pattern.search(path.read_text())] == []

@@ -1,0 +1,110 @@
+import contextlib
+
+import pytest
+from helpers import TARGET, assert_clear_error, torchport
+from hypothesis import given
+from hypothesis import strategies as st
+
+from torchport import InputError
+from torchport.catalog import data
+from torchport.catalog.targets import emulation_of, load_target
+
+FILE = 'format_version = 1\nboard = "pynq-z2"\nsystem = "debian-11"\n'
+
+
+def test_a_board_and_a_system_give_a_whole_target():
+    target = load_target(TARGET)
+    assert (target.arch, target.cpu.name, target.glibc, target.python) == ("armv7l", "cortex-a9", "2.31", "3.9")
+    assert "neon" in target.cpu.features and "vfpv4" not in target.cpu.features
+
+
+@given(st.lists(st.booleans(), min_size=len(TARGET), max_size=len(TARGET)))
+def test_letter_case_does_not_matter(upper):
+    typed = "".join(letter.upper() if up else letter for letter, up in zip(TARGET, upper, strict=True))
+    assert load_target(typed) == load_target(TARGET)
+
+
+@given(bom=st.booleans(), ending=st.sampled_from(["\n", "\r\n", "\n\n", " \t\n"]), shout=st.booleans())
+def test_a_file_as_people_save_it(tmp_path_factory, bom, ending, shout):
+    text = FILE.replace("pynq", "PYNQ").replace("board", "Board") if shout else FILE
+    path = tmp_path_factory.mktemp("target") / "my board.toml"
+    path.write_bytes(("\ufeff" * bom + text.replace("\n", ending)).encode())
+    assert load_target(path) == load_target(TARGET)
+
+
+@given(st.text(max_size=40))
+def test_any_name_is_a_target_or_a_clear_error(text):
+    with contextlib.suppress(InputError):
+        assert load_target(text).arch
+
+
+VALUES = st.sampled_from(
+    ["1", "3.10", '"3.9"', '""', '"pynq-z2"', "[]", '["neon"]', "[1]", "{}", "true", "-1", '"armv7l"']
+)
+KEYS = st.sampled_from(
+    ["board", "system", "arch", "cpu", "cpu.name", "cpu.features", "cores", "python", "format_version"]
+)
+
+
+@given(st.dictionaries(KEYS, VALUES))
+def test_any_file_is_a_target_or_a_clear_error(tmp_path_factory, entries):
+    path = tmp_path_factory.mktemp("target") / "t.toml"
+    path.write_text("".join(f"{key} = {value}\n" for key, value in entries.items()))
+    with contextlib.suppress(InputError):
+        assert load_target(path).arch
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        (FILE + "pyhton = '3.9'", ["pyhton", "did you mean `python`"]),
+        (FILE + "python = 3.10", ["`python`", "text in quotes"]),
+        (FILE + "cpu.features = 'neon'", ["`cpu.features`", "a list"]),
+        (FILE + "cores = 0", ["cores"]),
+        (FILE + "Board = 'pynq-z2'", ["board", "twice"]),
+        (FILE + "python = ", ["not valid TOML"]),
+        (FILE.replace("= 1\n", "= 99\n"), ["format version 99", "Upgrade"]),
+        ("a = " + "[" * 5000, ["not valid TOML"]),
+        ("#" * (9 << 20), ["limit of 8 MiB"]),
+        ("", ["no architecture"]),
+        (FILE + "cpu.features = ['vfp']", ["lacks neon"]),
+        (FILE + "glibc = '2.17'", ["glibc 2.17", "2.31"]),
+    ],
+    ids=lambda value: value[0] if isinstance(value, list) else "",
+)
+def test_a_bad_target_file(tmp_path, text, words):
+    (tmp_path / "t.toml").write_text(text)
+    assert_clear_error(torchport("build", tmp_path / "t.toml", cwd=tmp_path), 2, *words)
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["pynq-z3:debian-11"], "Did you mean pynq-z2"),
+        (["pynq-z2:debain-11"], "debian-11"),
+        (["pynq-z2"], "needs a system"),
+        (["missing.toml"], "Cannot read"),
+        ([TARGET, "--torch", "2.5.0"], "recipes for 2.6.0"),
+        ([TARGET, "--torch", "new"], "not a version"),
+        ([TARGET, "--python", "3.6"], "Python 3.6"),
+        ([TARGET, "--arch", "aarch64"], "runs armv7l"),
+        ([TARGET, "--jobs", "0"], "0 jobs"),
+        ([TARGET, "--mirror", "a mirror"], "not a mirror's address"),
+        ([], "a target or a lock"),
+    ],
+)
+def test_a_bad_request(tmp_path, words, message):
+    assert_clear_error(torchport("build", *words, cwd=tmp_path), 2, message)
+
+
+def test_the_catalog_refers_only_to_what_it_has():
+    assert all(board.cpu in data.cpus() for board in data.boards().values())
+    for isa in data.instruction_sets().values():
+        assert data.systems()[isa.sysroot_system].suite
+        assert set(isa.needs) <= set(data.cpus()[isa.baseline_cpu].modes[isa.arch].features)
+
+
+def test_the_emulated_cpu_has_canaries_on_both_sides():
+    emulation = emulation_of("cortex-a9", "armv7l", 2)
+    assert set(emulation.has) == {"neon"} and {"vfpv4", "idiva"} <= set(emulation.lacks)
+    assert emulation.cpuinfo.count("CPU part\t: 0xc09") == 2
