@@ -1,0 +1,90 @@
+"""What only real PyTorch wheels can show. Run after a build: bin/test tests/finished"""
+
+import io
+import shutil
+import zipfile
+from pathlib import Path
+
+from elftools.elf.elffile import ELFFile
+from helpers import TARGET, torchport
+
+from torchport.cross.gcc import write_gcc
+from torchport.cross.python import PythonHeaders
+from torchport.cross.toolchain import Toolchain
+from torchport.sources.download import Downloader
+from torchport.sources.mirrors import Mirrors
+from torchport.stages.output import read_lock
+from torchport.system import process
+from torchport.system.cache import Cache
+
+CMAKE = """
+cmake_minimum_required(VERSION 3.20)
+project(user CXX)
+find_package(Torch REQUIRED)
+add_library(user MODULE user.cpp)
+set_target_properties(user PROPERTIES PREFIX "")
+target_include_directories(user PRIVATE ${PYTHON_INCLUDE})
+target_link_libraries(user ${TORCH_LIBRARIES} ${TORCH_INSTALL_PREFIX}/lib/libtorch_python.so)
+"""
+# clang 18 and later would mangle const_data_ptr and mutable_data_ptr unlike GCC.
+EXTENSION = """
+#include <ATen/ops/empty_like.h>
+#include <torch/csrc/utils/pybind.h>
+
+PYBIND11_MODULE(user, module) {
+  module.def("reversed", [](const at::Tensor& x) {
+    TORCH_CHECK(x.dim() == 1, "one dimension, please");
+    auto result = at::empty_like(x);
+    std::reverse_copy(x.const_data_ptr<float>(), x.const_data_ptr<float>() + x.numel(), result.mutable_data_ptr<float>());
+    return result.mul(2);
+  });
+}
+"""
+SCRIPT = """
+import torch, user
+print(user.reversed(torch.arange(3.0)).tolist())
+try:
+    user.reversed(torch.ones(2, 2))
+except RuntimeError as error:
+    print(error)
+"""
+
+
+def test_an_extension_compiled_by_gcc_links_through_the_wheels_cmake_files_and_runs(dist, tmp_path):
+    lock, downloader = read_lock(dist / "torchport.lock"), Downloader(Cache.open(), Mirrors())
+    tools = Toolchain.unpack(lock, downloader)
+    write_gcc(lock.instruction_set, downloader, tmp_path)
+    zipfile.ZipFile(next(dist.glob("torch-*.whl"))).extractall(tmp_path / "site")
+    (tmp_path / "CMakeLists.txt").write_text(CMAKE)
+    (tmp_path / "user.cpp").write_text(EXTENSION)
+    settings = {
+        "CMAKE_SYSTEM_NAME": "Linux",
+        "CMAKE_CXX_COMPILER": tmp_path / "c++",
+        "CMAKE_MAKE_PROGRAM": tools.tool("ninja"),
+        "CMAKE_PREFIX_PATH": tmp_path / "site/torch",
+        "PYTHON_INCLUDE": PythonHeaders.unpack(lock, downloader).include,
+    }
+    options = [f"-D{name}={value}" for name, value in settings.items()]
+    process.output_of([tools.tool("cmake"), "-G", "Ninja", "-B", "out", *options], cwd=tmp_path)
+    process.output_of([tools.tool("ninja")], cwd=tmp_path / "out")
+    result = torchport("run", TARGET, "--with", dist, "--", "python", "-c", SCRIPT, cwd=tmp_path / "out")
+    assert result.stdout == "[4.0, 2.0, 0.0]\none dimension, please\n", result.stderr
+
+
+def test_binaries_are_stripped_and_pytorchs_do_not_name_the_cache(dist):
+    cache = str(Cache.open().root).encode()
+    for path in dist.glob("*linux*.whl"):
+        with zipfile.ZipFile(path) as wheel:
+            assert any("/licenses/LICENSE" in name for name in wheel.namelist())
+            for name in wheel.namelist():
+                data = wheel.read(name)
+                assert cache not in data or not path.name.startswith("torch"), name
+                if data.startswith(b"\x7fELF"):
+                    elf = ELFFile(io.BytesIO(data))
+                    assert elf["e_machine"] == "EM_ARM" and elf.get_section_by_name(".symtab") is None, name
+
+
+def test_the_digit_example_learns(dist, tmp_path):
+    shutil.copy(Path(__file__).parents[2] / "examples/train_digits.py", tmp_path)
+    result = torchport("run", TARGET, "--with", dist, "--", "python", "train_digits.py", cwd=tmp_path)
+    assert result.returncode == 0 and "epoch 4" in result.stdout, result.stdout + result.stderr
