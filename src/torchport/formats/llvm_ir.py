@@ -26,7 +26,7 @@ _PATH = re.compile(r"/[\w.+-]+(?:/+[\w.+-]+)+")
 class Definition:
     name: str
     mentions: tuple[str, ...]
-    """The symbols and literals that it uses, in order."""
+    """The symbols and literals that it uses, once for each use."""
     optional: bool
     """Inline or a template's instance, which another object may supply."""
     private_state: bool = False
@@ -61,7 +61,7 @@ def read_definitions(text: str) -> list[Definition]:
         return _without_counters(name) if name in local else name
 
     found = [
-        Definition(stable(name), mentions(body), linkage.startswith("linkonce"))
+        Definition(stable(name), _in_any_order(mentions(body)), linkage.startswith("linkonce"))
         for linkage, name, body in functions
         if not name.startswith(("_GLOBAL__", '"_GLOBAL__', "__tls_init"))
     ]
@@ -70,6 +70,12 @@ def read_definitions(text: str) -> list[Definition]:
             state = name in local and kind == "global"
             found.append(Definition(stable(name), mentions(value), linkage.startswith("linkonce"), state))
     return found
+
+
+def _in_any_order(mentions: tuple[str, ...]) -> tuple[str, ...]:
+    """A handler stands after the first call that may throw, and each such call names the types that it catches."""
+    caught = {each for each in mentions if each.startswith("_ZTI")}
+    return tuple(sorted([*caught, *(each for each in mentions if each not in caught)]))
 
 
 def mangled(name: str) -> str:

@@ -1,11 +1,11 @@
 """The check on meaning: a file must refer to the same things in its batch as it does alone."""
 
 import gzip
-import hashlib
 import json
 import re
 import tempfile
 import threading
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -70,49 +70,36 @@ class MeaningCheck:
             together = self._compile(source, precompile)
             if isinstance(together, str):
                 return _blame(together, source, paths)
-        known: dict[str, list[Definition]] = {}
+        known: dict[str, list[tuple[str, ...]]] = {}
         for definition in together:
-            known.setdefault(_digest(definition.name), []).append(definition)
-        bodies = {name: {_digest(*each.mentions) for each in same} for name, same in known.items()}
-        problems, copies = {}, dict.fromkeys(known, 0)
+            known.setdefault(definition.name, []).append(definition.mentions)
+        problems, copies = {}, Counter[str]()
         for member in compare:
-            for name, body, optional, private_state in self._summary(member):
-                if body not in bodies.get(name, [body] if optional else []):
-                    problems[member.path] = self._explain(member, name, known.get(name, []))
+            for alone in self._alone(member):
+                versions = known.get(alone.name, [])
+                if alone.mentions not in versions and (versions or not alone.optional):
+                    problems[member.path] = _difference(alone, versions)
                     break
-                if private_state:
-                    copies[name] += 1
-                    if copies[name] > len(known[name]) and not self._harmless.search(known[name][0].name):
-                        problems[member.path] = f"it would share its variable {known[name][0].name} with another file"
+                if alone.private_state and not self._harmless.search(alone.name):
+                    copies[alone.name] += 1
+                    if copies[alone.name] > len(versions):
+                        problems[member.path] = f"it would share its variable {alone.name} with another file"
         return problems
 
-    def _summary(self, member: Member) -> list[tuple[str, str, bool, bool]]:
-        saved = self._results / f"{key_of(_REVISION, self._compiler, str(member.path), member.key)}.json.gz"
-        if not saved.exists():
-            rows = [(_digest(d.name), _digest(*d.mentions), d.optional, d.private_state) for d in self._alone(member)]
-            with atomic_file(saved) as partial:
-                partial.write_bytes(gzip.compress(json.dumps(rows).encode(), 1))
-        return json.loads(gzip.decompress(saved.read_bytes()))  # type: ignore[no-any-return]
-
     def _alone(self, member: Member) -> list[Definition]:
+        saved = self._results / f"{key_of(_REVISION, self._compiler, str(member.path), member.key)}.json.gz"
+        if saved.exists():
+            rows = json.loads(gzip.decompress(saved.read_bytes()))
+            return [Definition(name, tuple(mentions), *flags) for name, mentions, *flags in rows]
         result = self._compile(member.path, member.baseline())
         if isinstance(result, str) and member.baseline():
             result = self._compile(member.path, ())
         if isinstance(result, str):
-            raise BuildError(
-                f"{member.path} does not compile alone:\n{first_error(result.splitlines())}", "Fix it first."
-            )
+            error = first_error(result.splitlines())
+            raise BuildError(f"{member.path} does not compile alone:\n{error}", "Fix it first.")
+        with atomic_file(saved) as partial:
+            partial.write_bytes(gzip.compress(json.dumps([[*vars(each).values()] for each in result]).encode(), 1))
         return result
-
-    def _explain(self, member: Member, name: str, in_batch: list[Definition]) -> str:
-        kept = {each.mentions for each in in_batch}
-        alone = next(each for each in self._alone(member) if _digest(each.name) == name and each.mentions not in kept)
-        if not in_batch:
-            return f"{alone.name} is missing from the batch"
-        nearest = max(kept, key=lambda mentions: len(set(mentions) & set(alone.mentions)))
-        pairs = zip((*alone.mentions, "nothing more"), (*nearest, "nothing more"), strict=False)
-        before, after = next(pair for pair in pairs if pair[0] != pair[1])
-        return f"{alone.name} refers to {before} alone, but to {after} in the batch"
 
     def _compile(self, source: Path, precompile: Sequence[str]) -> list[Definition] | str:
         """The definitions, or the compiler's complaints."""
@@ -133,8 +120,13 @@ class MeaningCheck:
             return self._headers[headers]
 
 
-def _digest(*words: str) -> str:
-    return hashlib.blake2b("\n".join(words).encode(), digest_size=8).hexdigest()
+def _difference(alone: Definition, versions: list[tuple[str, ...]]) -> str:
+    if not versions:
+        return f"{alone.name} is missing from the batch"
+    before = Counter(alone.mentions)
+    after = max(map(Counter, versions), key=lambda counts: (counts & before).total())
+    lost, gained = (next(iter(counts), "nothing else") for counts in (before - after, after - before))
+    return f"{alone.name} refers to {lost} alone, but to {gained} in the batch"
 
 
 def _blame(complaints: str, batch: Path, members: Sequence[Path]) -> dict[Path, str]:
