@@ -70,3 +70,13 @@ def serving(folder):
     with server:
         yield f"http://127.0.0.1:{server.server_port}"
         server.shutdown()
+
+
+def command(*words):
+    """As `torchport`, but in this process, which is ten times quicker."""
+    from torchport.cli.main import main
+
+    out, err = io.StringIO(), io.StringIO()
+    with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
+        status = main([str(word) for word in words])
+    return subprocess.CompletedProcess(words, status, out.getvalue(), err.getvalue())

@@ -35,7 +35,8 @@ PYBIND11_MODULE(user, module) {
   module.def("reversed", [](const at::Tensor& x) {
     TORCH_CHECK(x.dim() == 1, "one dimension, please");
     auto result = at::empty_like(x);
-    std::reverse_copy(x.const_data_ptr<float>(), x.const_data_ptr<float>() + x.numel(), result.mutable_data_ptr<float>());
+    std::reverse_copy(x.const_data_ptr<float>(), x.const_data_ptr<float>() + x.numel(),
+                      result.mutable_data_ptr<float>());
     return result.mul(2);
   });
 }

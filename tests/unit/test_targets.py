@@ -1,13 +1,14 @@
 import contextlib
 
 import pytest
-from helpers import TARGET, assert_clear_error, torchport
+from helpers import TARGET, assert_clear_error, command
 from hypothesis import given
 from hypothesis import strategies as st
 
 from torchport import InputError
 from torchport.catalog import data
-from torchport.catalog.targets import emulation_of, load_target
+from torchport.catalog.cpus import emulation_of
+from torchport.catalog.targets import load_target
 
 FILE = 'format_version = 1\nboard = "pynq-z2"\nsystem = "debian-11"\n'
 
@@ -74,7 +75,7 @@ def test_any_file_is_a_target_or_a_clear_error(tmp_path_factory, entries):
 )
 def test_a_bad_target_file(tmp_path, text, words):
     (tmp_path / "t.toml").write_text(text)
-    assert_clear_error(torchport("build", tmp_path / "t.toml", cwd=tmp_path), 2, *words)
+    assert_clear_error(command("build", tmp_path / "t.toml"), 2, *words)
 
 
 @pytest.mark.parametrize(
@@ -93,8 +94,8 @@ def test_a_bad_target_file(tmp_path, text, words):
         ([], "a target or a lock"),
     ],
 )
-def test_a_bad_request(tmp_path, words, message):
-    assert_clear_error(torchport("build", *words, cwd=tmp_path), 2, message)
+def test_a_bad_request(words, message):
+    assert_clear_error(command("build", *words), 2, message)
 
 
 def test_the_catalog_refers_only_to_what_it_has():

@@ -1,6 +1,7 @@
 """The data files that ship with torchport."""
 
 import difflib
+import fnmatch
 import functools
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ from typing import TypeVar
 from torchport.errors import InputError
 from torchport.formats.records import from_plain, read_toml
 from torchport.model.artifact import Artifact
-from torchport.model.machine import Board, CpuModel, InstructionSet, System
+from torchport.model.machine import Architecture, Board, CpuModel, InstructionSet, System
 
 T = TypeVar("T")
 DATA = Path(__file__).parent.parent / "data"
@@ -59,16 +60,35 @@ def instruction_sets() -> dict[str, InstructionSet]:
     return load("instruction_sets", dict[str, InstructionSet])
 
 
+@functools.cache
+def architectures() -> dict[str, Architecture]:
+    return load("architectures", dict[str, Architecture])
+
+
 def canaries(arch: str) -> dict[str, str]:
     return load("canaries", dict[str, dict[str, str]]).get(arch, {})
 
 
+@functools.cache
 def platform() -> Platform:
     return load("platform", Platform)
 
 
 def pure_wheels() -> dict[str, PureWheel]:
     return load("wheels", dict[str, PureWheel])
+
+
+def install_command(libraries: Iterable[str], system: str | None) -> str | None:
+    """One command for those of `libraries` whose package is known."""
+    installer = systems()[system].installer if system else "apt"
+    known = load("libraries", dict[str, dict[str, str]])
+    packages = [
+        names[installer]
+        for library in libraries
+        for pattern, names in known.items()
+        if fnmatch.fnmatchcase(library, pattern) and installer in names
+    ]
+    return f"sudo {installer} install {' '.join(dict.fromkeys(packages))}" if packages else None
 
 
 def known_name(kind: str, name: str, known: Iterable[str]) -> str:

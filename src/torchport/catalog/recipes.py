@@ -32,6 +32,10 @@ def load_recipe(folder: Path) -> Recipe:
     return replace(recipe, patches={patch.name: read_text(patch) for patch in sorted(folder.glob("patches/*.patch"))})
 
 
+def recipe_versions(name: str) -> list[str]:
+    return [label.rpartition("-")[2] for label in recipe_folders() if label.rpartition("-")[0] == name]
+
+
 def recipes_named(name: str) -> list[Recipe]:
     """The newest first."""
     found = [load_recipe(folder) for label, folder in recipe_folders().items() if label.rpartition("-")[0] == name]

@@ -2,30 +2,55 @@
 
 import os
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from torchport.catalog import data
+from torchport.catalog.cpus import identify
 from torchport.errors import InputError
 from torchport.formats.records import from_stored, read_toml
-from torchport.model.machine import Emulation
-from torchport.model.target import Cpu, Target
+from torchport.formats.tags import ARCH_SPELLINGS
+from torchport.formats.versions import minor
+from torchport.model.target import Cpu, Gpu, Target
+
+_VERSION = re.compile(r"\d{1,4}(\.\d{1,4}){1,2}", re.ASCII)
 
 
-def load_target(spec: str | Path, *, python: str | None = None, arch: str | None = None) -> Target:
-    """`spec` is BOARD:SYSTEM or the path of a target file."""
+def load_target(
+    spec: str | Path | Target,
+    *,
+    python: str | None = None,
+    arch: str | None = None,
+    gpus: Sequence[str] = (),
+    driver: str | None = None,
+) -> Target:
+    """`spec` is BOARD:SYSTEM, the path of a target file, or what probe returned."""
+    target = spec if isinstance(spec, Target) else _read(spec)
+    if python:
+        target = with_python(complete(replace(target, arch=arch or target.arch)), python)
+    given = tuple(Gpu(_capability(text)) for text in gpus)
+    return complete(
+        replace(target, arch=arch or target.arch, gpus=given or target.gpus, driver=driver or target.driver)
+    )
+
+
+def with_python(target: Target, python: str) -> Target:
+    """Another Python has none of the first one's environment or packages."""
+    if target.python and minor(python) == minor(target.python):
+        return target
+    return replace(target, python=python, interpreter=f"python{minor(python)}", venv=None, pip=None, numpy=None)
+
+
+def _read(spec: str | Path) -> Target:
     path = Path(spec)
     if os.path.isfile(path) or path.suffix.lower() == ".toml":
-        target = from_stored(_with_lower_keys(read_toml(path), path), Target, path)
-    elif str(spec).count(":") == 1:
+        return from_stored(_with_lower_keys(read_toml(path), path), Target, path)
+    if str(spec).count(":") == 1:
         board, system = str(spec).split(":")
-        target = Target(board=board, system=system)
-    else:
-        board = data.known_name("target file or board", str(spec), data.boards())
-        raise InputError(
-            f"{board} needs a system too.", f"Write {board}:SYSTEM, with one of {', '.join(data.systems())}."
-        )
-    return complete(replace(target, python=python or target.python, arch=arch or target.arch))
+        return Target(board=board, system=system)
+    board = data.known_name("target file or board", str(spec), data.boards())
+    raise InputError(f"{board} needs a system too.", f"Write {board}:SYSTEM, with one of {', '.join(data.systems())}.")
 
 
 def _with_lower_keys(table: dict[str, object], path: Path, depth: int = 2) -> dict[str, object]:
@@ -37,62 +62,95 @@ def _with_lower_keys(table: dict[str, object], path: Path, depth: int = 2) -> di
     return lowered
 
 
+def _capability(text: str) -> str:
+    found = re.fullmatch(r"(?:sm_?)?(\d{1,2})\.?(\d)", text.strip().lower(), re.ASCII)
+    if found is None:
+        raise InputError(f"{text!r} is not a GPU's compute capability.", "Write it as 6.1. `torchport probe` finds it.")
+    return f"{found[1]}.{found[2]}"
+
+
 def complete(target: Target) -> Target:
     """Fills in what the catalog knows about the target's board, CPU and system."""
-    if target.cores is not None and not 1 <= target.cores <= 1024:
-        raise InputError(f"A target cannot have {target.cores} cores.", "Give 1 to 1024, or leave `cores` out.")
-    if target.board is not None:
-        name = data.known_name("board", target.board, data.boards())
-        board = data.boards()[name]
-        cpu = replace(target.cpu, name=target.cpu.name or board.cpu)
-        target = replace(target, board=name, cpu=cpu, cores=target.cores or board.cores)
-    if target.system is not None:
-        name = data.known_name("system", target.system, data.systems())
-        system = data.systems()[name]
-        target = replace(
-            target,
-            system=name,
-            glibc=target.glibc or system.glibc,
-            libstdcxx=target.libstdcxx or system.libstdcxx,
-            python=target.python or system.python,
-        )
+    if target.cores is not None and not 1 <= target.cores <= 4096:
+        raise InputError(f"A target cannot have {target.cores} cores.", "Give 1 to 4096, or leave `cores` out.")
     for key in ("python", "glibc", "libstdcxx"):
-        value = getattr(target, key)
-        if value is not None and not re.fullmatch(r"\d+(\.\d+){1,2}", value, re.ASCII):
+        if (value := getattr(target, key)) is not None and not _VERSION.fullmatch(value):
             raise InputError(f"{value!r} is not a version of {key}.", 'Write numbers and dots, as in "3.10".')
-    return _with_architecture(target)
+    if target.driver is not None and not re.fullmatch(r"\d{2,4}(\.\d{1,4}){0,2}", target.driver, re.ASCII):
+        raise InputError(
+            f"{target.driver!r} is not a driver's version.", "Write it as nvidia-smi does, such as 470.86."
+        )
+    target = replace(target, gpus=tuple(replace(gpu, capability=_capability(gpu.capability)) for gpu in target.gpus))
+    return _with_architecture(_with_system(_with_board(target)))
+
+
+def _with_board(target: Target) -> Target:
+    if target.board is None:
+        return target
+    name = data.known_name("board", target.board, data.boards())
+    board = data.boards()[name]
+    return replace(
+        target,
+        board=name,
+        cpu=replace(target.cpu, name=target.cpu.name or identify(target.cpu, target.arch) or board.cpu),
+        cores=target.cores or board.cores,
+        memory_mb=target.memory_mb or board.memory_mb,
+        page_size=target.page_size or board.page_size,
+        gpus=target.gpus or ((Gpu(board.gpu),) if board.gpu else ()),
+    )
+
+
+def _with_system(target: Target) -> Target:
+    if target.system is None and target.os not in data.systems():
+        return target
+    name = data.known_name("system", target.system or target.os or "", data.systems())
+    system = data.systems()[name]
+    target = replace(
+        target,
+        system=name,
+        glibc=target.glibc or system.glibc,
+        libstdcxx=target.libstdcxx or system.libstdcxx,
+        python=target.python or system.python,
+        externally_managed=system.externally_managed
+        if target.externally_managed is None
+        else target.externally_managed,
+    )
+    if target.interpreter or minor(target.python or "") != system.python:
+        return target
+    return replace(
+        target, venv=target.venv or system.venv, pip=target.pip or system.pip, numpy=target.numpy or system.numpy
+    )
 
 
 def _with_architecture(target: Target) -> Target:
-    name = target.cpu.name.strip().lower() if target.cpu.name else None
     arch = target.arch.strip().lower() if target.arch else None
-    model = data.cpus().get(name or "")
-    if model is None:
-        if arch is None:
-            raise InputError("The target has no architecture.", "Give it a `board`, or an `arch` such as armv7l.")
-        return replace(target, arch=arch)
-    offered = data.systems()[target.system].architectures if target.system else model.modes
-    possible = [mode for mode in model.modes if mode in offered]
+    if arch is not None:
+        arch = data.known_name("architecture", ARCH_SPELLINGS.get(arch, arch), data.architectures())
+    features = target.cpu.features and tuple(feature.lower() for feature in target.cpu.features)
+    cpu = Cpu(target.cpu.name and target.cpu.name.strip().lower(), features or None, target.cpu.id)
+    cpu = replace(cpu, name=cpu.name or identify(cpu, arch))
+    if model := data.cpus().get(cpu.name or ""):
+        arch = _mode_of(target, list(model.modes), arch)
+        # A 64-bit kernel lists its own features, whatever the userland.
+        if arch in model.modes and (cpu.features is None or (arch == "armv7l" and "asimd" in cpu.features)):
+            cpu = replace(cpu, features=model.modes[arch].features)
+    if arch is None:
+        raise InputError("The target has no architecture.", "Give it a `board`, or an `arch` such as armv7l.")
+    facts = data.architectures()[arch]
+    page_size = target.page_size or (data.systems()[target.system].page_sizes.get(arch) if target.system else None)
+    return replace(target, arch=arch, cpu=cpu, bits=facts.bits, byte_order=facts.byte_order, page_size=page_size)
+
+
+def _mode_of(target: Target, modes: list[str], arch: str | None) -> str:
+    if arch == "i686" and "x86_64" in modes:
+        return arch
+    # A root alone does not tell ARMv6 from ARMv7.
+    if arch == "armv7l" and modes == ["armv6l"] and target.os:
+        return "armv6l"
+    offered = data.systems()[target.system].architectures if target.system else modes
+    possible = [mode for mode in modes if mode in offered]
     if not possible:
-        raise InputError(f"{target.system} does not exist for a {name}.", "Pick another system.")
+        raise InputError(f"{target.system} does not exist for {' or '.join(modes)}.", "Pick another system.")
     if arch is not None and arch not in possible:
         raise InputError(f"{target.name} does not run {arch}.", f"It runs {' and '.join(possible)}.")
-    arch = arch or possible[0]
-    features = tuple(feature.lower() for feature in target.cpu.features or ())
-    return replace(target, arch=arch, cpu=Cpu(name, features or model.modes[arch].features))
-
-
-def emulation_of(cpu_name: str, arch: str, cores: int) -> Emulation:
-    model = data.cpus()[cpu_name]
-    mode = model.modes[arch]
-    assert mode.qemu
-    lines = {"Features": " ".join(mode.features), **model.cpuinfo}
-    block = "".join(f"{key}\t: {value}\n" for key, value in lines.items())
-    canaries = data.canaries(arch)
-    return Emulation(
-        model=mode.qemu,
-        cpuinfo="".join(f"processor\t: {core}\n{block}\n" for core in range(cores)),
-        cores=cores,
-        has={feature: code for feature, code in canaries.items() if feature in mode.features},
-        lacks={feature: code for feature, code in canaries.items() if feature not in mode.features},
-    )
+    return arch or possible[0]

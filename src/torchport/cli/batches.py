@@ -18,14 +18,14 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 
 def execute(options: argparse.Namespace) -> int:
     with working_cache(display.plain_lines()) as cache:
-        from torchport import pipeline
         from torchport.catalog.recipes import torch_requirement
         from torchport.catalog.targets import load_target
+        from torchport.pipeline import building
         from torchport.sources.mirrors import Mirrors
 
         target = load_target(options.target, **shared.target_options(options))
         mirrors = Mirrors(**shared.mirror_options(options))
-        found = pipeline.batches(target, torch_requirement(options.torch), options.files, cache, mirrors, options.jobs)
+        found = building.batches(target, torch_requirement(options.torch), options.files, cache, mirrors, options.jobs)
     for file, problem in found.problems.items():
         print(f"{file}: {problem}")
     print(f"Compared {found.compared} files with their batches: {len(found.problems)} cannot be batched.")

@@ -12,6 +12,17 @@ def add_target_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--arch", help="the other word size, on a board that runs both")
 
 
+def add_gpu_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--gpu", action="append", default=[], metavar="X.Y", help="a GPU's compute capability; repeatable"
+    )
+    parser.add_argument("--driver", metavar="V", help="the NVIDIA driver's version")
+
+
+def gpu_options(options: argparse.Namespace) -> dict[str, Any]:
+    return {"gpus": options.gpu, "driver": options.driver}
+
+
 def target_options(options: argparse.Namespace) -> dict[str, Any]:
     return {"python": options.python, "arch": options.arch}
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from torchport.cross.toolchain import Toolchain
 from torchport.errors import BuildError
-from torchport.formats.elf import is_elf, read_dynamic
+from torchport.formats.elf import is_elf, needed_by
 from torchport.system import process
 from torchport.system.files import copy_file, files_under, sha256_of
 
@@ -33,7 +33,7 @@ def bundle_libraries(
     while pending:
         binary = pending.pop()
         edits, folders = [], []
-        for name in read_dynamic(binary).needed:
+        for name in needed_by(binary):
             if any(fnmatch.fnmatchcase(name, pattern) for pattern in system_libraries):
                 continue
             if name not in places:

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from torchport.errors import BuildError, disk_full
 from torchport.events import ignore
+from torchport.formats.logs import is_error
 from torchport.system import process
 
-_REAL_ERROR = re.compile(r"(^|: )(fatal )?error:|^CMake Error|ERROR: |^\w*Error: |: undefined reference|FAILED at \d")
 _LAST_RESORT = re.compile(r"^FAILED: |\*\*\* ")
 
 
@@ -58,9 +58,9 @@ class BuildLog:
 
 def first_error(lines: list[str]) -> str:
     """The first real error with the lines that explain it, or else the end of the output."""
-    for pattern in (_REAL_ERROR, _LAST_RESORT):
+    for test in (is_error, _LAST_RESORT.search):
         for number, line in enumerate(lines):
-            if pattern.search(line):
+            if test(line):
                 return _indented(lines[number : number + 5])
     return _indented(lines[-8:])
 

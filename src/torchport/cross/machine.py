@@ -1,5 +1,6 @@
 """The target's bare system on its emulated CPU, in namespaces of its own where the host allows them."""
 
+import signal
 import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -28,22 +29,30 @@ class Machine:
     """The root with this CPU's /proc/cpuinfo, and launchers for its programs."""
     bubblewrap: Path | None
     scratch: Path
+    python_home: Path
     installation: Path | None = None
 
     @classmethod
     def unpack(cls, testbed: Testbed, downloader: Downloader) -> "Machine":
         cache = downloader.cache
         emulator, root = Emulator.unpack(testbed, downloader), debian_root(downloader, testbed.root)
-        files = key_of_files((*testbed.root, *testbed.emulator))
+        python = conda_prefix(downloader, testbed.python) if testbed.python else None
+        files = key_of_files((*testbed.root, *testbed.python, *testbed.emulator))
         key = key_of(files, to_plain(testbed.emulation), str(cache.root), _REVISION)
-        view = cache.ensure("machines", key, lambda folder: _fill_view(folder, root, emulator, testbed.emulation))
+        view = cache.ensure(
+            "machines", key, lambda folder: _fill_view(folder, root, python, emulator, testbed.emulation)
+        )
         bubblewrap = conda_prefix(downloader, testbed.sandbox) / "bin/bwrap"
-        machine = cls(testbed.emulation, emulator, root, view, bubblewrap, cache.scratch())
+        machine = cls(testbed.emulation, emulator, root, view, bubblewrap, cache.scratch(), python or view / "usr")
         return machine if machine.run(["/bin/sh", "-c", ":"]).status == 0 else replace(machine, bubblewrap=None)
 
     @property
     def isolated(self) -> bool:
         return self.bubblewrap is not None
+
+    @property
+    def description(self) -> str:
+        return f"{self.emulator.qemu.name.removesuffix('-static')} -cpu {self.emulation.model}"
 
     @property
     def qemu(self) -> list[str | Path]:
@@ -66,7 +75,8 @@ class Machine:
             env = {
                 "PATH": f"{self.view}/launchers",
                 "HOME": name,
-                "PYTHONHOME": f"{self.view}/usr",
+                "PYTHONHOME": str(self.python_home),
+                "TORCHPORT_ROOT": str(self.root),
                 "PYTHONNOUSERSITE": "1",
                 "PYTHONPYCACHEPREFIX": f"{self.installation or home}/bytecode",
                 **(process.from_host("TERM") if interactive else {}),
@@ -98,8 +108,14 @@ class Machine:
         words: list[str | Path] = [self.bubblewrap, "--unshare-user", "--unshare-all", "--die-with-parent"]
         words += ["--cap-drop", "ALL", "--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"]
         # The user's folders come first, since one of them may hold the cache.
+        own = [
+            self.root,
+            self.view,
+            self.emulator.qemu,
+            *([] if self.view in self.python_home.parents else [self.python_home]),
+        ]
         mounts = [("--bind", path) for path in writes]
-        mounts += [("--ro-bind", path) for path in (self.root, self.view, self.emulator.qemu, PAYLOADS, *reads)]
+        mounts += [("--ro-bind", path) for path in (*own, PAYLOADS, *reads)]
         for how, path in sorted(mounts, key=lambda mount: len(mount[1].parts)):
             words += [how, path, path]
         for program in ("/bin/sh", "/usr/bin/env"):
@@ -107,10 +123,11 @@ class Machine:
         return [*words, "--chdir", cwd]
 
 
-def _fill_view(view: Path, root: Path, emulator: Emulator, emulation: Emulation) -> None:
+def _fill_view(view: Path, root: Path, python: Path | None, emulator: Emulator, emulation: Emulation) -> None:
     """QEMU looks in its root first for every path, which is how libraries come to see the right CPU."""
-    for name in ("bin", "etc", "lib", "usr"):
-        (view / name).symlink_to(root / name)
+    for name in ("bin", "etc", "lib", "lib64", "usr"):
+        # From Debian 13, only the links that a package would have made lead out of usr.
+        (view / name).symlink_to(root / name if (root / name).exists() else root / "usr" / name)
     write_if_changed(view / "proc/cpuinfo", emulation.cpuinfo)
     cpus, everyone = view / "sys/devices/system/cpu", f"0-{emulation.cores - 1}\n"
     for name in ("online", "possible", "present"):
@@ -122,8 +139,18 @@ def _fill_view(view: Path, root: Path, emulator: Emulator, emulation: Emulation)
             write_if_changed(cpus / f"cpu{core}/topology/{name}", text)
 
     qemu, launchers = emulator.command(emulation.model, view), view / "launchers"
-    programs = {path.name: path for folder in ("bin", "usr/bin") for path in (root / folder).iterdir() if is_elf(path)}
+    programs = {
+        path.name: path for folder in ("bin", "usr/bin") for path in (view / folder).resolve().iterdir() if is_elf(path)
+    }
+    if python:
+        programs["python3"] = python / "bin/python3"
     for name, program in {**programs, "python": programs["python3"]}.items():
         write_launcher(launchers / name, qemu, program)
     for name in ("pip", "pip3"):
         write_launcher(launchers / name, [launchers / "python3", "-m", "pip"])
+
+
+def ending_of(status: int) -> str:
+    """A signal's name or "status N". The sandbox reports a signal as a shell does."""
+    number = -status if status < 0 else status - 128
+    return signal.Signals(number).name if 0 < number < 32 else f"status {status}"

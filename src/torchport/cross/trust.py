@@ -17,7 +17,9 @@ def remember_own_wheel(cache: Cache, sha256: str) -> None:
 
 def require_consent(cache: Cache, wheels: Sequence[Path], consent: Consent) -> None:
     """For a host that forbids namespaces, where a wheel can do all that the user can."""
-    strangers = [wheel.name for wheel in wheels if not (cache.root / "own" / sha256_of(wheel)).exists()]
+    strangers = [
+        wheel.name for wheel in wheels if wheel.is_dir() or not (cache.root / "own" / sha256_of(wheel)).exists()
+    ]
     if strangers:
         warning = f"This host forbids namespaces, so {strangers[0]}, which was not built here, would run unconfined."
         if not (consent(warning) if callable(consent) else consent):

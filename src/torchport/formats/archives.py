@@ -9,7 +9,7 @@ from pathlib import Path
 
 import arpy
 
-from torchport.errors import DownloadError
+from torchport.errors import DownloadError, InputError
 
 if sys.version_info >= (3, 12):
     import tarfile
@@ -61,3 +61,13 @@ def _skipping_escapes(member: tarfile.TarInfo, folder: str) -> tarfile.TarInfo |
         return tarfile.data_filter(member, folder)
     except tarfile.FilterError:
         return None
+
+
+def check_limits(archive: Path, count: int, size: int, *, root: bool = False) -> None:
+    """A CUDA libtorch has about 12,000 files and 6 GiB. A whole system may have more."""
+    most_files, most_gib = (2_000_000, 256) if root else (100_000, 16)
+    if count > most_files or size > most_gib << 30:
+        raise InputError(
+            f"{archive} is past the limit of {most_files:,} files and {most_gib} GiB unpacked.",
+            "Check that it is the right file.",
+        )

@@ -1,16 +1,126 @@
-"""What an ELF file asks of the dynamic loader."""
+"""What an ELF file asks of the machine and of the dynamic loader."""
 
+import bisect
+import struct
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, BinaryIO
 
-from elftools.elf.dynamic import DynamicSegment
+from elftools.common.exceptions import ELFError
+from elftools.construct.core import ConstructError
 from elftools.elf.elffile import ELFFile
+
+DAMAGED = (ELFError, ConstructError, struct.error, ValueError, OverflowError, AssertionError, MemoryError)
+_EXECUTABLE = 4
+_SOFT_FLOAT = 0x200
+_FUNCTION = 2
+_FATBIN_MAGIC = 0xBA55ED50
 
 
 @dataclass(frozen=True)
-class Dynamic:
-    soname: str | None
-    needed: tuple[str, ...]
+class Symbol:
+    name: str
+    start: int
+    size: int
+
+
+class Elf:
+    """Tables are read as bytes, since pyelftools takes seconds over PyTorch's symbols."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        self._elf = ELFFile(file)
+        self._order = "<" if self._elf.little_endian else ">"
+        self._sections: dict[str, Any] = {section.name: section for section in self._elf.iter_sections()}
+        self._loads = [each.header for each in self._elf.iter_segments() if each["p_type"] == "PT_LOAD"]
+        self.bits: int = self._elf.elfclass
+        self.byte_order = "little" if self._elf.little_endian else "big"
+        self.machine: int = struct.unpack(self._order + "H", self.read(18, 2))[0]
+        self.is_loadable = self._elf["e_type"] in ("ET_DYN", "ET_EXEC")
+        self.soft_float = self._elf["e_machine"] == "EM_ARM" and bool(self._elf["e_flags"] & _SOFT_FLOAT)
+
+    def read(self, offset: int, size: int) -> bytes:
+        self._file.seek(offset)
+        return self._file.read(size)
+
+    def section(self, name: str) -> bytes:
+        found = self._sections.get(name)
+        return self.read(found["sh_offset"], found["sh_size"]) if found is not None else b""
+
+    def dynamic(self, attribute: str) -> list[str]:
+        """`attribute` is "needed" or "soname"."""
+        tags = self._sections[".dynamic"].iter_tags() if ".dynamic" in self._sections else ()
+        return [getattr(tag, attribute) for tag in tags if hasattr(tag, attribute)]
+
+    def needed_versions(self) -> list[str]:
+        needs = self._sections[".gnu.version_r"].iter_versions() if ".gnu.version_r" in self._sections else ()
+        return [version.name for _, versions in needs for version in versions]
+
+    def fits_pages_of(self, size: int) -> bool:
+        return all(load.p_align >= size and (load.p_vaddr - load.p_offset) % size == 0 for load in self._loads)
+
+    def address_of(self, offset: int) -> int:
+        load = next((each for each in self._loads if each.p_offset <= offset < each.p_offset + each.p_filesz), None)
+        return int(offset - load.p_offset + load.p_vaddr) if load else offset
+
+    def code(self, block_size: int) -> Iterator[tuple[int, bytes]]:
+        """Blocks, each with its offset in the file."""
+        for section in self._sections.values():
+            if section["sh_flags"] & _EXECUTABLE and section["sh_type"] == "SHT_PROGBITS":
+                start, end = section["sh_offset"], section["sh_offset"] + section["sh_size"]
+                for offset in range(start, end, block_size):
+                    if not (block := self.read(offset, min(block_size, end - offset))):
+                        break
+                    yield offset, block
+
+    def undefined_symbols(self) -> list[str]:
+        strings = self.section(".dynstr")
+        return [_string(strings, name) for name, _, section, _, _ in self._symbols(".dynsym") if name and not section]
+
+    def functions_at(self, addresses: list[int]) -> list[Symbol | None]:
+        """For each address, the function that holds it, unless that was stripped."""
+        table, names = (".symtab", ".strtab") if ".symtab" in self._sections else (".dynsym", ".dynstr")
+        thumb = self._elf["e_machine"] == "EM_ARM"
+        rows = self._symbols(table)
+        functions = sorted(
+            (start & ~thumb, size, name) for name, info, _, start, size in rows if info & 15 == _FUNCTION and size
+        )
+        strings, found = self.section(names), list[Symbol | None]()
+        for address in addresses:
+            start, size, name = functions[bisect.bisect(functions, (address + 1,)) - 1] if functions else (0, 0, 0)
+            found.append(Symbol(_string(strings, name), start, size) if start <= address < start + size else None)
+        return found
+
+    def gpu_code(self) -> tuple[set[str], set[str]]:
+        """The compute capabilities that it has machine code for, and those that it has PTX for."""
+        machine_code, ptx = set[str](), set[str]()
+        if (section := self._sections.get(".nv_fatbin")) is None:
+            return machine_code, ptx
+        offset, end = section["sh_offset"], section["sh_offset"] + section["sh_size"]
+        while offset + 16 <= end:
+            magic, _, header, size = struct.unpack("<IHHQ", self.read(offset, 16))
+            if magic != _FATBIN_MAGIC or header < 16:
+                offset += 8
+                continue
+            entry, offset = offset + header, offset + header + size
+            while entry + 32 <= min(offset, end):
+                kind, entry_header, payload, capability = struct.unpack("<H2xIQ12xI", self.read(entry, 32))
+                (ptx if kind == 1 else machine_code).add(f"{capability // 10}.{capability % 10}")
+                entry += max(entry_header, 32) + payload
+        return machine_code, ptx
+
+    def _symbols(self, table: str) -> Iterator[tuple[int, int, int, int, int]]:
+        """Each one's name, info, section, value and size."""
+        if self.bits == 64:
+            yield from struct.iter_unpack(self._order + "IBxHQQ", self.section(table))
+        else:
+            for name, value, size, info, section in struct.iter_unpack(self._order + "IIIBxH", self.section(table)):
+                yield name, info, section, value, size
+
+
+def _string(table: bytes, start: int) -> str:
+    return table[start : table.find(b"\0", start)].decode(errors="replace")
 
 
 def is_elf(path: Path) -> bool:
@@ -20,11 +130,6 @@ def is_elf(path: Path) -> bool:
         return file.read(4) == b"\x7fELF"
 
 
-def read_dynamic(path: Path) -> Dynamic:
+def needed_by(path: Path) -> list[str]:
     with path.open("rb") as file:
-        segments = [each for each in ELFFile(file).iter_segments() if isinstance(each, DynamicSegment)]
-        tags = [vars(tag) for segment in segments for tag in segment.iter_tags()]
-    return Dynamic(
-        soname=next((tag["soname"] for tag in tags if "soname" in tag), None),
-        needed=tuple(tag["needed"] for tag in tags if "needed" in tag),
-    )
+        return Elf(file).dynamic("needed")

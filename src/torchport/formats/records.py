@@ -100,10 +100,14 @@ def read_text(path: Path) -> str:
 
 
 def read_toml(path: Path) -> dict[str, Any]:
+    return parse_toml(read_text(path), path)
+
+
+def parse_toml(text: str, origin: object) -> dict[str, Any]:
     try:
-        return tomllib.loads(read_text(path))
+        return tomllib.loads(text)
     except (ValueError, RecursionError) as error:
-        raise InputError(f"{path} is not valid TOML: {error}.", "Correct that line.") from None
+        raise InputError(f"{origin} is not valid TOML: {error}.", "Correct that line.") from None
 
 
 def read_json(path: Path) -> Any:

@@ -2,6 +2,7 @@ import re
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Literal
+from urllib.parse import unquote
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,7 @@ class Artifact:
 
     @property
     def filename(self) -> str:
-        return PurePosixPath(self.path).name
+        return PurePosixPath(unquote(self.path)).name
 
 
 Artifacts = tuple[Artifact, ...]

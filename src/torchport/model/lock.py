@@ -37,6 +37,8 @@ class Testbed:
     emulator: Artifacts
     sandbox: Artifacts
     root: Artifacts
+    python: Artifacts = ()
+    """From conda-forge, where no Debian has the target's version."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,6 +1,9 @@
 """The entries of the catalog."""
 
 from dataclasses import dataclass, field
+from typing import Literal
+
+Proof = Literal["planned", "built", "run under QEMU"]
 
 
 @dataclass(frozen=True)
@@ -8,6 +11,21 @@ class Board:
     title: str
     cpu: str
     cores: int | None = None
+    memory_mb: int | None = None
+    page_size: int | None = None
+    gpu: str | None = None
+    proven: Proof = "planned"
+
+
+@dataclass(frozen=True)
+class Architecture:
+    bits: int
+    byte_order: str
+    elf: int
+    triple: str
+    debian: str | None = None
+    qemu: str | None = None
+    conda: str | None = None
 
 
 @dataclass(frozen=True)
@@ -16,6 +34,8 @@ class CpuMode:
 
     features: tuple[str, ...]
     qemu: str | None = None
+    not_emulated: tuple[str, ...] = ()
+    """The features that QEMU's nearest model lacks."""
     instruction_set: str | None = None
     """What torchport compiles for it, if anything."""
 
@@ -24,6 +44,7 @@ class CpuMode:
 class CpuModel:
     modes: dict[str, CpuMode]
     """By architecture, the default first."""
+    ids: tuple[str, ...] = ()
     cpuinfo: dict[str, str] = field(default_factory=dict)
     """The lines of /proc/cpuinfo that identify it."""
 
@@ -44,7 +65,23 @@ class System:
     libstdcxx: str
     python: str
     architectures: tuple[str, ...]
+    pip: str
+    other_pythons: tuple[str, ...] = ()
+    """Newer ones that it packages."""
+    venv: str | None = None
+    """The environment that its users work in."""
+    externally_managed: bool = False
+    needs_root: bool = False
+    numpy: str | None = None
+    keeps: tuple[str, ...] = ()
+    """Python packages that it depends on, which must not be replaced."""
+    installer: str = "apt"
+    page_sizes: dict[str, int] = field(default_factory=dict)
     suite: Suite | None = None
+    retired_architectures: tuple[str, ...] = ()
+    """Those that the suite's mirrors no longer carry."""
+    confirmed: bool = True
+    proven: Proof = "planned"
 
 
 @dataclass(frozen=True)
@@ -62,7 +99,6 @@ class InstructionSet:
     gcc: str
     """The version whose libstdc++ that system has."""
     baseline_cpu: str
-    qemu: str
     pointer_size: int
     byte_order: str
     meson_family: str
@@ -78,3 +114,4 @@ class Emulation:
     has: dict[str, str]
     """For each feature that it has, a function in hexadecimal machine code that uses it."""
     lacks: dict[str, str]
+    not_emulated: tuple[str, ...] = ()

@@ -18,11 +18,7 @@ def say(state: str, name: str = "", detail: str = "") -> None:
 
 def no_host_library_is_loaded() -> None:
     """Where the root lacks a file, QEMU takes the host's, which the board will not have."""
-    home = os.environ["PYTHONHOME"]
-    allowed = (
-        os.path.dirname(os.path.realpath(home)) + "/",
-        os.path.realpath(os.environ["PYTHONPATH"]) + "/",
-    )
+    allowed = tuple(os.path.realpath(os.environ[name]) + "/" for name in ("TORCHPORT_ROOT", "PYTHONHOME", "PYTHONPATH"))
     with open("/proc/self/maps") as maps:
         files = {line.split(None, 5)[5].strip() for line in maps if len(line.split(None, 5)) == 6}
     libraries = [path for path in files if ".so" in os.path.basename(path)]

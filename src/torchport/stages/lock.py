@@ -1,12 +1,14 @@
 """From a target and a request to a lock."""
 
 from packaging.requirements import Requirement
-from packaging.version import Version
 
 from torchport.catalog import data
+from torchport.catalog.buildable import debian_with_python, debians_for, instruction_set_for, python_version
+from torchport.catalog.cpus import emulation_of, nearest
 from torchport.catalog.recipes import resolve_stack
-from torchport.catalog.targets import emulation_of
 from torchport.errors import InputError
+from torchport.formats.versions import is_older
+from torchport.model.artifact import Artifacts
 from torchport.model.lock import Lock, LockedRecipe, TargetPython, Testbed
 from torchport.model.machine import Suite, System
 from torchport.model.recipe import Recipe
@@ -17,17 +19,18 @@ from torchport.sources.mirrors import Mirrors
 from torchport.system import host
 from torchport.system.cache import Cache
 
+_MOST_CORES = 4
+
 
 def make_lock(target: Target, wanted: str, cache: Cache, mirrors: Mirrors) -> Lock:
     """`wanted` is a requirement, such as `torch` or `torch==X.Y.*`."""
-    isa_name = _instruction_set_name(target)
+    isa_name = instruction_set_for(target)
     isa = data.instruction_sets()[isa_name]
-    python = _python_version(target)
+    python = python_version(target)
     recipes, wheels = resolve_stack(wanted, python, isa_name)
     main = next(recipe for recipe in recipes if recipe.name == Requirement(wanted).name)
     oldest = data.systems()[isa.sysroot_system]
-    _check_libraries(target, oldest)
-    sysroot_suite, test_suite = _suite(oldest), _test_suite(target, python)
+    sysroot_suite, test_suite = _suite(oldest), _suite(debian_with_python(target))
     platform, machine, arch = data.platform(), host.conda_platform(), isa.debian_architecture
 
     with DebianIndex(cache, mirrors) as debian:
@@ -66,66 +69,33 @@ def make_testbed(target: Target, cache: Cache, mirrors: Mirrors) -> Testbed:
 
 
 def _testbed(target: Target, cache: Cache, debian: DebianIndex) -> Testbed:
-    isa, platform = data.instruction_sets()[_instruction_set_name(target)], data.platform()
+    assert target.arch
+    architecture, platform = data.architectures()[target.arch], data.platform()
+    model = data.cpus().get(target.cpu.name or "")
+    cpu = target.cpu.name if model and target.arch in model.modes else nearest(target.cpu, target.arch)
+    if cpu is None or architecture.qemu is None or architecture.debian is None:
+        raise InputError(
+            f"torchport cannot emulate the CPU {target.cpu.name or '(not named)'} as {target.arch}.",
+            "Give the target a `board`, or probe the machine itself.",
+        )
+    python, debians = python_version(target), debians_for(target.arch)
+    conda_python: Artifacts = ()
+    if architecture.conda and all(system.python != python for system in debians):
+        system = next((each for each in debians if not is_older(each.glibc, target.glibc or "0")), debians[-1])
+        conda_python = conda.resolve(cache, architecture.conda, [f"python {python}.*", "pip"])
+    else:
+        system = debian_with_python(target)
     emulator_suite = _suite(data.systems()[platform.emulator_system])
-    assert target.cpu.name
     return Testbed(
-        qemu=isa.qemu,
-        emulation=emulation_of(target.cpu.name, isa.arch, target.cores or 2),
-        root=debian.resolve(_test_suite(target, _python_version(target)), isa.debian_architecture, platform.test_root),
+        qemu=architecture.qemu,
+        emulation=emulation_of(cpu, target.arch, min(target.cores or 2, _MOST_CORES)),
+        root=debian.resolve(_suite(system), architecture.debian, platform.test_root),
+        python=conda_python,
         emulator=debian.resolve(emulator_suite, host.debian_architecture(), platform.emulator, alone=True),
         sandbox=conda.resolve(cache, host.conda_platform(), platform.sandbox),
     )
 
 
-def _instruction_set_name(target: Target) -> str:
-    model = data.cpus().get(target.cpu.name or "")
-    mode = model.modes.get(target.arch or "") if model else None
-    if mode is None or mode.instruction_set is None:
-        possible = [name for name, cpu in data.cpus().items() if any(m.instruction_set for m in cpu.modes.values())]
-        raise InputError(
-            f"torchport cannot build for the CPU {target.cpu.name or '(not named)'} as {target.arch}.",
-            f"It builds for {', '.join(possible)}.",
-        )
-    isa = data.instruction_sets()[mode.instruction_set]
-    if lacking := [feature for feature in isa.needs if feature not in (target.cpu.features or mode.features)]:
-        raise InputError(
-            f"The target's CPU lacks {', '.join(lacking)}, which every {mode.instruction_set} build uses.",
-            "Check `cpu.features` in the target file.",
-        )
-    return mode.instruction_set
-
-
-def _python_version(target: Target) -> str:
-    if target.python is None:
-        raise InputError("The target names no Python.", "Give it a `system`, or use --python.")
-    return ".".join(target.python.split(".")[:2])
-
-
-def _check_libraries(target: Target, oldest: System) -> None:
-    for name, has, needs in (
-        ("glibc", target.glibc, oldest.glibc),
-        ("GLIBCXX", target.libstdcxx, oldest.libstdcxx),
-    ):
-        if has is not None and Version(has) < Version(needs):
-            raise InputError(
-                f"The target has {name} {has}, and builds for its CPU need {needs}.",
-                f"Move it to {oldest.title} or a system as new.",
-            )
-
-
 def _suite(system: System) -> Suite:
     assert system.suite
     return system.suite
-
-
-def _test_suite(target: Target, python: str) -> Suite:
-    """The Debian that has the target's Python."""
-    debians = [each for each in data.systems().values() if each.suite and target.arch in each.architectures]
-    for system in debians:
-        if system.python == python:
-            return _suite(system)
-    raise InputError(
-        f"torchport has no Python {python} for {target.arch} to build against.",
-        f"It has {', '.join(system.python for system in debians)}.",
-    )

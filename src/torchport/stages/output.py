@@ -1,6 +1,5 @@
 """The lock and the report in a build's folder."""
 
-import os
 from pathlib import Path
 
 from torchport.errors import InputError
@@ -11,20 +10,14 @@ from torchport.system import host
 from torchport.system.files import write_if_changed
 
 
-def prepare(folder: Path) -> None:
-    """Fails now, not after an hour."""
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except (FileExistsError, NotADirectoryError, PermissionError) as error:
-        raise InputError(f"Cannot make the folder {folder}: {error.strerror}.", "Give --out another path.") from None
-    if not os.access(folder, os.W_OK):
-        raise InputError(f"Cannot write into {folder}.", "Give --out another path.")
-
-
 def write(folder: Path, lock: Lock, report: Report) -> Report:
-    write_if_changed(folder / LOCK_NAME, to_json(lock))
+    write_lock(lock, folder / LOCK_NAME)
     write_if_changed(folder / REPORT_NAME, to_json(report))
     return report
+
+
+def write_lock(lock: Lock, path: Path) -> None:
+    write_if_changed(path, to_json(lock))
 
 
 def read_lock(path: Path) -> Lock:

@@ -1,7 +1,6 @@
 """Runs the checks on the emulated machine."""
 
 import json
-import signal
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -9,7 +8,7 @@ from pathlib import Path
 from packaging.version import Version
 
 from torchport.cross.installation import package_of
-from torchport.cross.machine import PAYLOADS, Machine
+from torchport.cross.machine import PAYLOADS, Machine, ending_of
 from torchport.events import Listener, Step
 from torchport.model.recipe import Recipe
 from torchport.model.report import CheckResult, TestReport
@@ -40,7 +39,7 @@ def summarise(machine: Machine, results: Iterable[CheckResult]) -> TestReport:
         passed=outcomes.count("passed"),
         failed=outcomes.count("failed"),
         skipped=outcomes.count("skipped"),
-        ran_on=f"{machine.emulator.qemu.name.removesuffix('-static')} -cpu {machine.emulation.model}",
+        ran_on=machine.description,
         isolated=machine.isolated,
         checks=checks,
     )
@@ -49,11 +48,11 @@ def summarise(machine: Machine, results: Iterable[CheckResult]) -> TestReport:
 def run_canaries(machine: Machine) -> Iterator[CheckResult]:
     """An emulator that ran everything would pass wheels that crash on the board."""
     emulation = machine.emulation
-    for verb, wanted, features in (("runs", 0, emulation.has), ("traps", signal.SIGILL, emulation.lacks)):
+    for verb, wanted, features in (("runs", "status 0", emulation.has), ("traps", "SIGILL", emulation.lacks)):
         for feature, code in features.items():
             finished = machine.run(["python3", "-S", PAYLOADS / "canary.py", code], timeout_s=120)
-            ending = _signal_of(finished.status) or finished.status
-            detail = "" if ending == wanted else f"it ended with {_ending(finished.status)}: {finished.output[-300:]}"
+            ending = ending_of(finished.status)
+            detail = "" if ending == wanted else f"it ended with {ending_of(finished.status)}: {finished.output[-300:]}"
             yield CheckResult(f"canary.{feature}_{verb}", "failed" if detail else "passed", detail)
 
 
@@ -74,16 +73,7 @@ def _run_suite(machine: Machine, suite: str, packages: dict[str, str]) -> list[C
                 results.append(CheckResult(f"{suite}.{name}", state, detail))
         if complete and finished.status == 0:
             return results
-        detail = f"the process ended with {_ending(finished.status)}: " + "\n".join(filter(None, chatter))[-1500:]
+        detail = f"the process ended with {ending_of(finished.status)}: " + "\n".join(filter(None, chatter))[-1500:]
         results.append(CheckResult(f"{suite}.{running or ('exit' if complete else 'import')}", "failed", detail))
         if running is None:
             return results
-
-
-def _signal_of(status: int) -> int:
-    """The sandbox reports a signal as a shell does."""
-    return -status if status < 0 else status - 128 if 128 < status < 160 else 0
-
-
-def _ending(status: int) -> str:
-    return signal.Signals(_signal_of(status)).name if _signal_of(status) else f"status {status}"

@@ -10,6 +10,8 @@ import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
+from torchport.errors import InputError
+
 
 def sha256_of(path: Path) -> str:
     digest = hashlib.sha256()
@@ -96,3 +98,13 @@ def move_changes(fresh: Path, tree: Path, manifest: Path) -> None:
             # An archive's dates are older than the objects built from the file that it replaces.
             os.utime(new, follow_symlinks=False)
             new.replace(old)
+
+
+def prepare_folder(folder: Path) -> None:
+    """For a folder that the user named: fails now, not after the work."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except (FileExistsError, NotADirectoryError, PermissionError) as error:
+        raise InputError(f"Cannot make the folder {folder}: {error.strerror}.", "Name another folder.") from None
+    if not os.access(folder, os.W_OK):
+        raise InputError(f"Cannot write into {folder}.", "Name another folder.")

@@ -1,7 +1,6 @@
 """Locks that let several builds share a cache."""
 
 import contextlib
-import fcntl
 import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -9,6 +8,8 @@ from pathlib import Path
 
 @contextlib.contextmanager
 def locked(path: Path, on_wait: Callable[[], None], *, shared: bool = False) -> Iterator[None]:
+    import fcntl  # Windows has none, and the commands that work there lock nothing.
+
     path.parent.mkdir(parents=True, exist_ok=True)
     mode = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
     with path.open("a") as file:

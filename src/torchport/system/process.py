@@ -99,3 +99,8 @@ def output_of(command: Command, *, env: Mapping[str, str] | None = None, cwd: Pa
     if finished.status:
         raise BuildError(f"{shell_line(command)[:300]} failed:\n{finished.output[-2000:].rstrip()}")
     return finished.output
+
+
+def capture(command: Command, given: bytes = b"") -> "subprocess.CompletedProcess[bytes]":
+    """For the user's own programs, such as ssh, which need the user's environment. It works on any system."""
+    return subprocess.run([str(word) for word in command], input=given, capture_output=True, check=False)

@@ -1,4 +1,4 @@
-"""The order of the stages."""
+"""Building wheels, and running them."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -22,11 +22,12 @@ from torchport.stages import compile, fetch, lock, output, pack, preflight, veri
 from torchport.stages.batches import check_batches
 from torchport.system import host
 from torchport.system.cache import Cache
+from torchport.system.files import prepare_folder
 
 
 def build(locked: Lock, out: Path, downloader: Downloader, *, jobs: int | None, stop_after: str | None) -> Report:
     """Reads only the lock. `stop_after` is "fetched", "preflight" or None."""
-    output.prepare(out)
+    prepare_folder(out)
     workspace = Workspace(locked, downloader)
     pending = [each for each in locked.recipes if not workspace.is_built(each.recipe.name)]
     estimate = preflight.estimate(pending, jobs)

@@ -1,0 +1,60 @@
+"""Whether torchport can compile for a target, and against what."""
+
+from torchport.catalog import data
+from torchport.errors import InputError
+from torchport.formats.versions import is_older, minor
+from torchport.model.machine import System
+from torchport.model.target import Target
+
+
+def instruction_set_for(target: Target) -> str:
+    """Raises the reason if there is none."""
+    model = data.cpus().get(target.cpu.name or "")
+    mode = model.modes.get(target.arch or "") if model else None
+    if mode is None or mode.instruction_set is None:
+        possible = sorted({isa.arch for isa in data.instruction_sets().values()})
+        raise InputError(
+            f"torchport cannot build for the CPU {target.cpu.name or '(not named)'} as {target.arch}.",
+            f"It builds for the catalog's {', '.join(possible)} CPUs. `torchport plan` says what else would work.",
+        )
+    isa = data.instruction_sets()[mode.instruction_set]
+    if lacking := [feature for feature in isa.needs if target.lacks(feature)]:
+        raise InputError(
+            f"The target's CPU lacks {', '.join(lacking)}, which every {mode.instruction_set} build uses.",
+            "Check `cpu.features` in the target file.",
+        )
+    oldest = data.systems()[isa.sysroot_system]
+    for name, has, needs in (("glibc", target.glibc, oldest.glibc), ("GLIBCXX", target.libstdcxx, oldest.libstdcxx)):
+        if is_older(has, needs):
+            raise InputError(
+                f"The target has {name} {has}, and builds for its CPU need {needs}.",
+                f"Move it to {oldest.title} or a system as new.",
+            )
+    if target.gpus:
+        raise InputError("torchport cannot build with CUDA.", "`torchport plan` says what would work for that GPU.")
+    return mode.instruction_set
+
+
+def python_version(target: Target) -> str:
+    if target.python is None:
+        raise InputError("The target names no Python.", "Give it a `system`, or use --python.")
+    return minor(target.python)
+
+
+def debians_for(arch: str | None) -> list[System]:
+    """Those whose packages can be had, the oldest first."""
+    systems = data.systems().values()
+    return [
+        each for each in systems if each.suite and arch in each.architectures and arch not in each.retired_architectures
+    ]
+
+
+def debian_with_python(target: Target) -> System:
+    debians, python = debians_for(target.arch), python_version(target)
+    for system in debians:
+        if system.python == python:
+            return system
+    raise InputError(
+        f"torchport has no Python {python} for {target.arch}.",
+        f"It has {', '.join(system.python for system in debians) or 'none'}.",
+    )

@@ -1,0 +1,38 @@
+"""say whether wheels or a libtorch will run on a machine"""
+
+import argparse
+
+import torchport
+from torchport.cli import display
+from torchport.cli import options as shared
+
+
+def add_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("files", nargs="+", metavar="FILE", help="wheels, a libtorch archive or a folder")
+    parser.add_argument("--target", required=True, metavar="TARGET", help=shared.TARGET_HELP)
+    parser.add_argument("--static", action="store_true", help="read the files, and run nothing")
+    shared.add_target_options(parser)
+    shared.add_gpu_options(parser)
+    shared.add_mirror_options(parser)
+    shared.add_consent(parser)
+    shared.add_json(parser)
+
+
+def execute(options: argparse.Namespace) -> int:
+    audit = torchport.audit(
+        options.files,
+        options.target,
+        static=options.static,
+        allow_unisolated=shared.consent(options),
+        on_event=display.plain_lines(),
+        **shared.target_options(options),
+        **shared.gpu_options(options),
+        **shared.mirror_options(options),
+    )
+    if options.json:
+        display.print_json(audit)
+    else:
+        for finding in audit.findings:
+            print(f"{finding.severity} [{finding.code}] {finding.file}: {finding.message}")
+        print(f"Verdict: {audit.verdict} ({f'run under {audit.ran_on}' if audit.ran_on else 'read, not run'}).")
+    return int(audit.verdict == "fails")

@@ -1,0 +1,40 @@
+"""give the cause and the fix of an error or a log"""
+
+import argparse
+import io
+import sys
+from pathlib import Path
+
+import torchport
+from torchport.cli import display
+from torchport.cli import options as shared
+
+
+def add_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", nargs="?", default="-", metavar="FILE", help="default: standard input")
+    parser.add_argument("--target", metavar="TARGET", help=shared.TARGET_HELP)
+    shared.add_target_options(parser)
+    shared.add_gpu_options(parser)
+    shared.add_json(parser)
+
+
+def execute(options: argparse.Namespace) -> int:
+    if options.file == "-" and sys.stdin.isatty():
+        print("Paste the error, then press Ctrl-D.", file=sys.stderr)
+    explanation = torchport.explain(
+        io.TextIOWrapper(sys.stdin.buffer, "utf-8-sig", "replace") if options.file == "-" else Path(options.file),
+        options.target,
+        **shared.target_options(options),
+        **shared.gpu_options(options),
+    )
+    if options.json:
+        display.print_json(explanation)
+        return 0
+    for found in explanation.diagnoses:
+        print(f"[{found.code}] line {found.line}: {found.evidence}\n  Cause: {found.cause}\n  Fix: {found.fix}")
+    if not explanation.diagnoses:
+        print("torchport knows no fault that matches this.")
+    first = explanation.first_error
+    if first and not any(found.evidence[:30] in " ".join(first.split()) for found in explanation.diagnoses):
+        print(f"The first error is: {first}")
+    return 0

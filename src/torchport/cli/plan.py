@@ -1,0 +1,85 @@
+"""pick the newest PyTorch that works on a machine"""
+
+import argparse
+import datetime
+import itertools
+from typing import Any
+
+import torchport
+from torchport.cli import display
+from torchport.cli import options as shared
+
+
+def add_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("target", metavar="TARGET", help=shared.TARGET_HELP)
+    parser.add_argument("--torch", metavar="V", help="consider only this release")
+    parser.add_argument("--sdk", action="store_true", help="answer for libtorch, for C++")
+    parser.add_argument("--index", metavar="URL", help="consider the wheels of this index too")
+    parser.add_argument("--download", metavar="DIR", help="save the wheels, for a machine with no network")
+    parser.add_argument("-o", "--output", metavar="LOCK", help="write the lock of a plan to build")
+    shared.add_target_options(parser)
+    shared.add_gpu_options(parser)
+    shared.add_mirror_options(parser)
+    shared.add_json(parser)
+
+
+def execute(options: argparse.Namespace) -> int:
+    plan = torchport.plan(
+        options.target,
+        torch=options.torch,
+        sdk=options.sdk,
+        index=options.index,
+        download=options.download,
+        output=options.output,
+        on_event=display.plain_lines(),
+        **shared.target_options(options),
+        **shared.gpu_options(options),
+        **shared.mirror_options(options),
+    )
+    if options.json:
+        display.print_json(plan)
+    else:
+        _print(plan, options.sdk)
+    return int(plan.action == "impossible")
+
+
+def _print(plan: Any, sdk: bool) -> None:
+    what = f"{'libtorch' if sdk else 'torch'} {plan.torch}" + (f" with CUDA {plan.cuda}" if plan.cuda else "")
+    headlines = {"install": f"Install {what}", "build": f"Build {what}", "manual": f"By hand: {what}"}
+    print(
+        headlines.get(plan.action, "Nothing is known to work") + ("." if plan.confirmed else " (partly unconfirmed).")
+    )
+    if plan.downloaded:
+        print(f"Saved {len(plan.downloaded)} wheels. Copy their folder to the machine, and run this beside it.")
+    if plan.command:
+        print(f"\n  {plan.command}")
+    notes = [f"{plan.instructions}."] if plan.instructions else []
+    if sdk and plan.cxx11_abi is not None:
+        notes.append(f"Compile your code with -D_GLIBCXX_USE_CXX11_ABI={int(plan.cxx11_abi)}.")
+    notes += [f"GPU {gpu.capability}: {'an' if gpu.supported else 'no'} official wheel serves it." for gpu in plan.gpus]
+    notes += [*plan.advice, *(f"{_text(reason)}." for reason in plan.reasons if reason.torch is None)]
+    print("".join(f"\n{note}" for note in notes), end="\n" if notes else "")
+    if rows := _why_not(plan):
+        print("\nWhy not:")
+        display.print_table(rows)
+    days = (datetime.date.today() - datetime.date.fromisoformat(plan.data_date)).days
+    print(f"\nThe release data is from {plan.data_date}, {days} days ago.")
+
+
+def _text(reason: Any) -> str:
+    return f"{reason.message}{'' if reason.confirmed else ' (unconfirmed)'}"
+
+
+def _why_not(plan: Any) -> list[tuple[str, str, str]]:
+    """Neighbouring releases that fail alike share their rows."""
+    refusals = (reason for reason in plan.reasons if reason.torch)
+    by_release = [
+        (release, [(reason.code, _text(reason)) for reason in same])
+        for release, same in itertools.groupby(refusals, lambda reason: reason.torch)
+    ]
+    rows = []
+    for reasons, alike in itertools.groupby(by_release, lambda each: each[1]):
+        newest, *older = (release for release, _ in alike)
+        span = f"{older[-1]} to {newest}" if older else newest
+        rows += [("" if number else span, *reason) for number, reason in enumerate(reasons)]
+    return rows

@@ -1,0 +1,99 @@
+"""The records of data/releases.toml."""
+
+from dataclasses import dataclass
+
+from torchport.model.answers import Code
+
+
+@dataclass(frozen=True)
+class When:
+    """Each part that is given must hold. Versions are specifiers, such as ">=2.1"."""
+
+    torch: str = ""
+    cuda: str = ""
+    python: str = ""
+    glibc: str = ""
+    arch: str = ""
+    """Any of these."""
+    system: str = ""
+    lacks: str = ""
+    page_size: int = 0
+    gpu_below: str = ""
+
+
+@dataclass(frozen=True)
+class Series:
+    torchvision: tuple[str, ...]
+    cuda: tuple[str, ...]
+    cuda_confirmed: bool = True
+
+
+@dataclass(frozen=True)
+class GpuCode:
+    torch: str
+    cuda: str
+    capabilities: tuple[str, ...]
+    ptx: bool = False
+    confirmed: bool = True
+
+
+@dataclass(frozen=True)
+class GlibcFloor:
+    when: When
+    needs: str
+
+
+@dataclass(frozen=True)
+class Pin:
+    when: When
+    requirement: str
+    code: Code
+    why: str
+
+
+@dataclass(frozen=True)
+class Fault:
+    when: When
+    code: Code
+    message: str
+    refuse: bool = True
+    confirmed: bool = True
+
+
+@dataclass(frozen=True)
+class Libtorch:
+    torch: str
+    name: str
+    cxx11_abi: bool
+    glibc: str
+
+
+@dataclass(frozen=True)
+class Toolkit:
+    driver: str
+    gcc: str
+
+
+@dataclass(frozen=True)
+class Elsewhere:
+    when: When
+    torch: str
+    how: str
+    cuda: str | None = None
+    requirements: tuple[str, ...] = ()
+    confirmed: bool = True
+
+
+@dataclass(frozen=True)
+class Facts:
+    collected: str
+    series: dict[str, Series]
+    gpu_code: tuple[GpuCode, ...]
+    glibc: tuple[GlibcFloor, ...]
+    pins: tuple[Pin, ...]
+    faults: tuple[Fault, ...]
+    cxx11_abi: tuple[When, ...]
+    arm_server_cuda: GpuCode
+    libtorch: tuple[Libtorch, ...]
+    toolkits: dict[str, Toolkit]
+    elsewhere: tuple[Elsewhere, ...]

@@ -1,0 +1,76 @@
+"""Reading someone's wheels, then running them."""
+
+import tempfile
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from torchport.errors import DownloadError, InputError
+from torchport.events import Listener, Step
+from torchport.model.answers import Audit, Finding
+from torchport.model.target import Target
+from torchport.sources.mirrors import Mirrors
+from torchport.stages.audit.contents import Package, expand, unpack_package
+from torchport.stages.audit.static import check_statically, unscanned
+from torchport.stages.audit.verdict import conclude
+
+# With any of these, nothing would load, so a run could show nothing more.
+_STOPS_LOADING = ("wrong-architecture", "python-mismatch")
+
+
+def audit(
+    paths: Sequence[Path],
+    target: Target,
+    mirrors: Mirrors | None,
+    consent: bool | Callable[[str], bool],
+    listener: Listener,
+) -> Audit:
+    """Without `mirrors` it runs nothing."""
+    files = expand(paths)
+    with tempfile.TemporaryDirectory(prefix="torchport-") as scratch:
+        packages = []
+        for file in files:
+            listener(Step(f"Reading {file.name}"))
+            packages.append(unpack_package(file, Path(scratch, "site"), whole=mirrors is not None))
+        findings, suspicions = check_statically(packages, target)
+        if mirrors is not None and not any(
+            each.code in _STOPS_LOADING and each.severity == "error" for each in findings
+        ):
+            try:
+                ran, cleanly = _run(packages, files, Path(scratch), target, mirrors, consent, listener)
+                result = conclude([*findings, *ran.findings], suspicions, ran_cleanly=cleanly)
+                return replace(result, ran_on=ran.ran_on, isolated=ran.isolated)
+            except (InputError, DownloadError) as error:
+                findings.append(Finding("not-checked", "note", packages[0].label, f"it was not run. {error}"))
+        return conclude([*findings, *unscanned(packages, target)], suspicions)
+
+
+def _run(
+    packages: Sequence[Package],
+    files: Sequence[Path],
+    installation: Path,
+    target: Target,
+    mirrors: Mirrors,
+    consent: bool | Callable[[str], bool],
+    listener: Listener,
+) -> tuple[Audit, bool]:
+    from torchport.system import host
+
+    host.conda_platform()
+    from torchport.cross.machine import Machine
+    from torchport.cross.trust import require_consent
+    from torchport.sources.download import Downloader
+    from torchport.stages.audit.dynamic import add_dependencies, run_packages
+    from torchport.stages.lock import make_testbed
+    from torchport.system.cache import Cache
+
+    cache = Cache.open(listener)
+    with cache.in_use():
+        downloader = Downloader(cache, mirrors)
+        machine = Machine.unpack(make_testbed(target, cache, mirrors), downloader)
+        if not machine.isolated:
+            require_consent(cache, files, consent)
+        add_dependencies(packages, installation, target, downloader)
+        listener(Step(f"Running under {machine.description}"))
+        findings, cleanly = run_packages(replace(machine, installation=installation), packages, target)
+    return Audit("runs", tuple(findings), machine.description, machine.isolated), cleanly

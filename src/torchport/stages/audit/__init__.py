@@ -1,0 +1,1 @@
+"""Says whether someone's wheels or libraries will run on a target."""

@@ -1,0 +1,1 @@
+"""Finds known faults in an error message or a log."""

@@ -1,0 +1,1 @@
+"""Describes a machine, a root folder, an archive or a disk image as a target."""

@@ -1,0 +1,80 @@
+import re
+import shutil
+import sys
+from dataclasses import replace
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from torchport.catalog import data
+from torchport.catalog.targets import complete
+from torchport.errors import InputError
+from torchport.formats.records import from_plain, parse_toml, read_text, to_plain
+from torchport.formats.text import as_printed
+from torchport.model.target import Target
+from torchport.payloads import probe as payload
+from torchport.stages.probe.trees import trees_in
+from torchport.system import process
+from torchport.system.files import write_if_changed
+
+_START = "format_version = "
+
+
+def describe(source: str | None, cpuinfo: Path | None, board: str | None) -> Target:
+    facts = {} if source is None and cpuinfo else _facts_of(source)
+    if cpuinfo:
+        cpu = _pasted_cpu(cpuinfo)
+        wanted, has = (data.architectures()[each["arch"]].elf if "arch" in each else None for each in (facts, cpu))
+        if wanted and {wanted, has} not in ({has}, {40, 183}, {3, 62}):
+            raise InputError(
+                f"{cpuinfo} is of a {cpu['arch']} CPU, but {source} is for {facts['arch']}.", "Check both."
+            )
+        facts = {**facts, **cpu, "arch": facts.get("arch") or cpu["arch"]}
+    return complete(replace(from_plain(facts, Target, source or cpuinfo or "this machine"), board=board))
+
+
+def write_target(target: Target, path: Path) -> None:
+    write_if_changed(path, payload.as_toml(to_plain(target)))
+
+
+def _facts_of(source: str | None) -> payload.Facts:
+    if source is None:
+        # The user's own Python, which need not be the one that torchport is installed in.
+        python = shutil.which("python3") if sys.platform == "linux" else None
+        return _run_payload([python or sys.executable, "-"], "this machine")
+    if source.lower().startswith("ssh://"):
+        return _run_payload([*_ssh(source), "python3", "-"], source)
+    with trees_in(Path(source)) as trees:
+        if facts := next(filter(None, map(payload.describe_root, trees)), None):
+            return facts
+    raise InputError(f"{source} holds no Linux system: it has no /bin/sh and no Python.", "Name the top of a root.")
+
+
+def _ssh(address: str) -> list[str]:
+    if not re.fullmatch(r"ssh://(\w[\w.-]*@)?(\w[\w.-]*|\[[\w:]+\])(:\d{1,5})?/?", address, re.I):
+        raise InputError(f"{address!r} is not an address that ssh takes.", "Write ssh://[user@]host[:port].")
+    if shutil.which("ssh") is None:
+        raise InputError("There is no ssh on this machine.", f"Copy {payload.__file__} over by hand, and run it there.")
+    return ["ssh", "-o", "ConnectTimeout=20", "--", f"ssh://{urlsplit(address).netloc}"]
+
+
+def _run_payload(command: list[str], where: str) -> payload.Facts:
+    finished = process.capture(command, Path(payload.__file__).read_bytes())
+    # A login script may print before it.
+    _, started, rest = finished.stdout.decode(errors="replace").rpartition(_START)
+    if finished.returncode or not started:
+        said = finished.stderr.decode(errors="replace").strip().splitlines()[-1:] or ["it printed nothing"]
+        raise InputError(
+            f"Could not probe {where}: {said[0]}",
+            "It needs python3, version 3.6 or later. Without one, save its /proc/cpuinfo and use --cpuinfo.",
+        )
+    return parse_toml(started + rest, where)
+
+
+def _pasted_cpu(path: Path) -> payload.Facts:
+    text = as_printed(read_text(path))
+    if not text.strip():
+        raise InputError(f"{path} is empty.", "Save /proc/cpuinfo again, outside any container, or name a --board.")
+    facts = payload.describe_cpu(text)
+    if facts["arch"] is None:
+        raise InputError(f"{path} names no CPU that torchport knows.", "It should hold the text of /proc/cpuinfo.")
+    return facts

@@ -1,0 +1,133 @@
+"""Archives and disk images as file trees, read in place with no mount and no root."""
+
+import contextlib
+import functools
+import lzma
+import posixpath
+import shutil
+import struct
+import tarfile
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+
+from torchport.errors import InputError
+from torchport.formats.archives import check_limits
+from torchport.payloads.probe import LARGEST_READ, Files
+from torchport.system import process
+
+_SECTOR = 512
+
+
+class TarFiles(Files):
+    def __init__(self, tar: tarfile.TarFile, path: Path) -> None:
+        self._tar = tar
+        self._members: dict[str, tarfile.TarInfo] = {}
+        self._children: dict[str, set[str]] = {}
+        size = 0
+        for count, member in enumerate(tar, 1):
+            size += member.size
+            check_limits(path, count, size, root=True)
+            self._members[posixpath.normpath("/" + member.name.lstrip("/"))] = member
+        tops = {name.split("/")[1] for name in self._members} - {""}
+        # Some archives wrap the root in one folder.
+        self.top = "/" + tops.pop() if len(tops) == 1 and not tops & {"usr", "bin"} else ""
+        for name in self._members:
+            while name != "/":
+                name, child = posixpath.split(name)
+                self._children.setdefault(name, set()).add(child)
+
+    def link_at(self, path: str) -> str | None:
+        member = self._members.get(self.top + path)
+        return member.linkname if member and member.issym() else None
+
+    def names_at(self, path: str) -> list[str]:
+        return list(self._children.get(posixpath.normpath(self.top + path), ()))
+
+    def bytes_at(self, path: str) -> bytes:
+        member = self._members.get(self.top + path)
+        if member and member.islnk():
+            member = self._members.get(posixpath.normpath("/" + member.linkname.lstrip("/")))
+        file = self._tar.extractfile(member) if member and member.isfile() else None
+        return file.read(LARGEST_READ) if file else b""
+
+
+class Ext4Files(Files):
+    def __init__(self, debugfs: str, image: Path, offset: int) -> None:
+        self._command = [debugfs, f"{image.absolute()}?offset={offset}", "-R"]
+        self._folder = functools.cache(self._list)
+
+    def _ask(self, request: str) -> bytes:
+        return process.capture([*self._command, request]).stdout
+
+    def _list(self, path: str) -> dict[str, tuple[int, int, int]]:
+        """Each name's inode, mode and size. Inodes keep the image's names out of debugfs's commands."""
+        inode = 2 if path == "/" else self._entry(path, 0o04)
+        lines = self._ask(f"ls -p <{inode}>").decode(errors="replace").splitlines() if inode else []
+        rows = [row for line in lines if len(row := line.split("/")) == 8 and row[1].isdigit()]
+        return {row[5]: (int(row[1]), int(row[2], 8), int(row[6] or 0)) for row in rows if row[5] not in (".", "..")}
+
+    def _entry(self, path: str, kind: int) -> int | None:
+        parent, name = posixpath.split(path)
+        inode, mode, size = self._folder(parent).get(name, (0, 0, 0))
+        return inode if mode >> 12 == kind and size <= LARGEST_READ else None
+
+    def link_at(self, path: str) -> str | None:
+        if not (inode := self._entry(path, 0o12)):
+            return None
+        _, short, rest = self._ask(f"stat <{inode}>").decode(errors="replace").partition('Fast link dest: "')
+        return rest.rpartition('"')[0] if short else self._ask(f"cat <{inode}>").decode(errors="replace")
+
+    def names_at(self, path: str) -> list[str]:
+        return list(self._folder(path))
+
+    def bytes_at(self, path: str) -> bytes:
+        inode = self._entry(path, 0o10)
+        return self._ask(f"cat <{inode}>") if inode else b""
+
+
+@contextlib.contextmanager
+def trees_in(path: Path) -> Iterator[list[Files]]:
+    """Those that may be a root: an image has one for each partition."""
+    if path.is_dir():
+        yield [Files(str(path.absolute()))]
+        return
+    try:
+        if offsets := _ext4_offsets(path):
+            debugfs = shutil.which("debugfs") or shutil.which("debugfs", path="/usr/sbin:/sbin")
+            if debugfs is None:
+                raise InputError("Reading a disk image needs debugfs.", "Install e2fsprogs, or probe the mounted card.")
+            yield [Ext4Files(debugfs, path, offset) for offset in offsets]
+        else:
+            with tarfile.open(path) as tar:
+                yield [TarFiles(tar, path)]
+    except (FileNotFoundError, PermissionError) as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.", "Check the path.") from None
+    except (tarfile.TarError, EOFError, zlib.error, lzma.LZMAError, OSError):
+        raise InputError(
+            f"{path} is cut off or corrupt, or is neither a tar archive nor a disk image with an ext4 partition.",
+            "Copy it again. Unpack a compressed disk image first, and give a cpuinfo with --cpuinfo.",
+        ) from None
+
+
+def _ext4_offsets(path: Path) -> list[int]:
+    with path.open("rb") as image:
+        size = image.seek(0, 2)
+
+        def read(offset: int, count: int) -> bytes:
+            image.seek(min(offset, size))
+            return image.read(count).ljust(count, b"\0")
+
+        starts = [0]
+        if read(_SECTOR, 8) == b"EFI PART":
+            table, count, width = struct.unpack("<QII", read(_SECTOR + 72, 16))
+            entries = (read(table * _SECTOR + number * width + 32, 8) for number in range(min(count, 128)))
+            starts += [int.from_bytes(entry, "little") for entry in entries]
+        elif read(510, 2) == b"\x55\xaa":
+            starts += [int.from_bytes(read(454 + 16 * number, 4), "little") for number in range(4)]
+        offsets = [start * _SECTOR for start in dict.fromkeys(starts) if read(start * _SECTOR + 1080, 2) == b"\x53\xef"]
+        for offset in offsets:
+            blocks, shift = struct.unpack("<I16xI", read(offset + 1028, 24))
+            if shift > 6 or offset + (blocks << (10 + shift)) > size:
+                raise EOFError
+        return offsets
