@@ -11,6 +11,8 @@ from hypothesis import strategies as st
 
 import torchport
 from torchport.catalog.targets import load_target
+from torchport.stages.audit.binaries import read_binary
+from torchport.stages.audit.verdict import conclude
 from torchport.stages.audit.instructions import _matches, feature_of, patterns
 
 A53, PI5, A9, PC = "zcu104:debian-11", "raspberry-pi-5:debian-11", "pynq-z2:debian-11", "x86-64-v3:debian-11"
@@ -191,3 +193,10 @@ def test_any_damage_to_a_library_is_a_verdict_or_a_clear_error(tmp_path_factory,
     content[place : place + len(damage)] = damage
     with contextlib.suppress(torchport.InputError):
         assert found(torch_wheel(tmp_path_factory.mktemp("w"), "aarch64", bytes(content)), A53)[0]
+
+
+@pytest.mark.parametrize(("symbol", "verdict"), [("_ZN3c1013intrusive_ptrIiE6reset_Ev", "risky"), ("fp16_kernel", "runs")])
+def test_a_clean_run_does_not_clear_atomics_that_every_operator_shares(tmp_path, symbol, verdict):
+    (tmp_path / "lib.so").write_bytes(library("aarch64", code=LDADDAL, symbols=[symbol]))
+    binary = read_binary("lib.so", tmp_path / "lib.so", load_target(A53))
+    assert conclude(binary.findings, binary.suspicions, ran_cleanly=True).verdict == verdict

@@ -69,7 +69,7 @@ class MeaningCheck:
             source.write_text(batch_text(paths))
             together = self._compile(source, precompile)
             if isinstance(together, str):
-                return _blame(together, source, paths)
+                return _blame(together, paths)
         known: dict[str, list[tuple[str, ...]]] = {}
         for definition in together:
             known.setdefault(definition.name, []).append(definition.mentions)
@@ -129,17 +129,16 @@ def _difference(alone: Definition, versions: list[tuple[str, ...]]) -> str:
     return f"{alone.name} refers to {lost} alone, but to {gained} in the batch"
 
 
-def _blame(complaints: str, batch: Path, members: Sequence[Path]) -> dict[Path, str]:
+def _blame(complaints: str, members: Sequence[Path]) -> dict[Path, str]:
     """The member that each error is in, was included from, or was instantiated for."""
-    lines = batch.read_text().splitlines()
     names = {str(member): member for member in members}
     blamed: dict[Path, str] = {}
     included_from: Path | None = None
     unplaced = ""
     for line in complaints.splitlines():
         place = names.get(line.partition(":")[0])
-        if found := re.match(rf"In file included from {re.escape(str(batch))}:(\d+)", line):
-            included_from = names[lines[int(found[1]) - 1].split('"')[1]]
+        if line.startswith("In file included from "):
+            included_from = names.get(line.split()[4].partition(":")[0], included_from)
         elif " error: " in line and "too many errors" not in line:
             unplaced = line.partition(" error: ")[2]
             if culprit := place or included_from:

@@ -17,8 +17,8 @@ from torchport.stages.audit.instructions import lacking_instructions
 # The first GLIBCXX of the libstdc++ that brought each CXXABI.
 _CXXABI = {"1.3.8": 20, "1.3.9": 21, "1.3.10": 22, "1.3.11": 23, "1.3.12": 26, "1.3.13": 29, "1.3.14": 31, "1.3.15": 33}
 _TORCH_SYMBOL = rb"\0_ZNK?(?:3c10|2at|5torch)[^\0]{0,300}?"
-# Inline code that any caller may share, whichever file's copy the linker kept.
-_SHARED_CODE = re.compile(r"_ZNK?(St|3c10|9__gnu_cxx)|_ZSt")
+# The counting of references to tensors. The linker keeps one file's copy of it, which every operator then shares.
+_SHARED_CODE = re.compile(r"_ZNK?(3c1013intrusive_ptr|St6vectorIN2at6Tensor)")
 Said = tuple[Code, Severity, str]
 
 
