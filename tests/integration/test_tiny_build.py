@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import shutil
 import zipfile
 from pathlib import Path
@@ -47,7 +48,7 @@ def test_the_wheel_is_stripped_and_has_what_the_bare_system_lacks(tiny):
 
 def test_the_lock_names_no_mirror_and_no_folder(tiny):
     text = (tiny.out / "torchport.lock").read_text()
-    assert "http" not in text and tiny.env["TORCHPORT_CACHE"] not in text
+    assert not re.search("https?:", text) and tiny.env["TORCHPORT_CACHE"] not in text
 
 
 def test_run_gives_the_right_values_and_the_commands_status(tiny, tmp_path):

@@ -140,7 +140,7 @@ def _fill_view(view: Path, root: Path, python: Path | None, emulator: Emulator, 
 
     qemu, launchers = emulator.command(emulation.model, view), view / "launchers"
     programs = {
-        path.name: path for folder in ("bin", "usr/bin") for path in (view / folder).resolve().iterdir() if is_elf(path)
+        path.name: path for folder in ("bin", "usr/bin") for path in (view / folder).iterdir() if is_elf(path)
     }
     if python:
         programs["python3"] = python / "bin/python3"
