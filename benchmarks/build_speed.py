@@ -15,7 +15,6 @@ import statistics
 import sys
 import tempfile
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -97,10 +96,8 @@ def estimate(job: Job, steps: Sequence[Compile], weigh: Callable[[Compile], floa
     chosen = list(range(len(steps))) if count >= len(steps) else draw(weights, count)
     distinct = sorted(set(chosen))
     print(f"Compiling {len(distinct)} of {len(steps)} for {job.work.name}", file=sys.stderr)
-    with ThreadPoolExecutor(jobs) as threads:
-        times = dict(
-            zip(distinct, threads.map(lambda index: compile_seconds(job, steps[index]), distinct), strict=True)
-        )
+    seconds = process.in_parallel(lambda index: compile_seconds(job, steps[index]), distinct, jobs)
+    times = dict(zip(distinct, seconds, strict=True))
     if count >= len(steps):
         return Total(sum(times.values()), 0, len(steps), len(steps))
     totals = [times[index] / weights[index] * sum(weights) for index in chosen]
@@ -112,9 +109,8 @@ def measure(workspace: Workspace, scratch: Path, samples: int, jobs: int) -> dic
     for need in workspace.needed_by(locked):
         compile_recipe(workspace, need, jobs, Clock([need], jobs, workspace.cache.listener))
     print("Configuring both builds, and generating code", file=sys.stderr)
-    with ThreadPoolExecutor(jobs) as threads:
-        sides = threads.map(lambda name: prepare(workspace, locked, scratch / name), ("ours", "stock"))
-        (ours, our_setup), (stock, stock_setup) = sides
+    sides = process.in_parallel(lambda name: prepare(workspace, locked, scratch / name), ("ours", "stock"), jobs)
+    (ours, our_setup), (stock, stock_setup) = sides
 
     targets = locked.recipe.targets
     our_steps = read_graph(ours.binary / write_fast_graph(ours)).compiles_for(targets)

@@ -1,5 +1,6 @@
 import contextlib
 import json
+import random
 import zipfile
 from dataclasses import replace
 
@@ -12,8 +13,8 @@ from hypothesis import strategies as st
 import torchport
 from torchport.catalog.targets import load_target
 from torchport.stages.audit.binaries import read_binary
-from torchport.stages.audit.verdict import conclude
 from torchport.stages.audit.instructions import _matches, feature_of, patterns
+from torchport.stages.audit.verdict import conclude
 
 A53, PI5, A9, PC = "zcu104:debian-11", "raspberry-pi-5:debian-11", "pynq-z2:debian-11", "x86-64-v3:debian-11"
 LDADDAL, NOP = bytes.fromhex("6200e2b8"), bytes.fromhex("1f2003d5")
@@ -118,6 +119,12 @@ def test_a_wheel_tuned_for_a_pi_on_a_cortex_a9(tmp_path):
     assert found(path, "raspberry-pi-2:debian-11") == ("runs", {})
 
 
+def test_chance_matches_in_a_large_32_bit_library_are_no_alarm(tmp_path):
+    code = random.Random(1).randbytes(4 << 20)
+    assert found(torch_wheel(tmp_path, "armv7l", library("armv7l", code=code)), A9) == ("runs", {})
+    assert found(torch_wheel(tmp_path, "armv7l", library("armv7l", code=code + bytes.fromhex("b0fbf1f0") * 60)), A9)[1]
+
+
 @given(st.lists(st.one_of(st.integers(0, 2**32 - 1), st.sampled_from([each.value for each in patterns("aarch64")]))))
 def test_the_quick_scan_agrees_with_the_plain_one(words):
     group = [each for each in patterns("aarch64") if each.feature == "atomics"]
@@ -195,7 +202,9 @@ def test_any_damage_to_a_library_is_a_verdict_or_a_clear_error(tmp_path_factory,
         assert found(torch_wheel(tmp_path_factory.mktemp("w"), "aarch64", bytes(content)), A53)[0]
 
 
-@pytest.mark.parametrize(("symbol", "verdict"), [("_ZN3c1013intrusive_ptrIiE6reset_Ev", "risky"), ("fp16_kernel", "runs")])
+@pytest.mark.parametrize(
+    ("symbol", "verdict"), [("_ZN3c1013intrusive_ptrIiE6reset_Ev", "risky"), ("fp16_kernel", "runs")]
+)
 def test_a_clean_run_does_not_clear_atomics_that_every_operator_shares(tmp_path, symbol, verdict):
     (tmp_path / "lib.so").write_bytes(library("aarch64", code=LDADDAL, symbols=[symbol]))
     binary = read_binary("lib.so", tmp_path / "lib.so", load_target(A53))

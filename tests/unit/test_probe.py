@@ -6,6 +6,7 @@ import struct
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from fake_elf import library
@@ -156,6 +157,27 @@ def test_this_machine_by_the_command_and_by_hand(tmp_path):
     (tmp_path / "probe.py").write_text(Path(payload.__file__).read_text())
     (tmp_path / "t.toml").write_bytes(subprocess.check_output([sys.executable, "-S", tmp_path / "probe.py"]))
     assert load_target(tmp_path / "t.toml").cpu == target.cpu
+
+
+def test_gpus_through_a_stand_in_for_the_driver(tmp_path, monkeypatch):
+    def gives(*values):
+        def function(*arguments):
+            for argument, value in zip(arguments, values, strict=False):
+                getattr(argument, "_obj", argument).value = value
+            return 0
+
+        return function
+
+    calls = {"cuInit": (), "cuDeviceGetCount": (1,), "cuDeviceGet": (0,), "cuDeviceGetName": (b"Tesla K40c",)}
+    driver = SimpleNamespace(
+        cuDeviceComputeCapability=gives(3, 5), **{name: gives(*each) for name, each in calls.items()}
+    )
+    monkeypatch.setattr(payload.ctypes, "CDLL", lambda name: driver)
+    as_folder(
+        {"proc/driver/nvidia/version": "NVRM version: NVIDIA UNIX x86_64 Kernel Module  470.86  Tue Oct 26"}, tmp_path
+    )
+    found = payload.describe_gpus(payload.Files(str(tmp_path)))
+    assert found == {"gpus": [{"capability": "3.5", "name": "Tesla K40c"}], "driver": "470.86"}
 
 
 def test_what_runs_on_the_target_is_python_3_6():

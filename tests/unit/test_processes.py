@@ -1,4 +1,5 @@
 import sys
+import threading
 
 import pytest
 
@@ -15,6 +16,20 @@ def test_the_hosts_settings_never_reach_a_child(monkeypatch):
 
 def test_a_process_that_hangs_is_ended_with_its_children():
     assert process.run(["sh", "-c", "sleep 600 & sleep 600"], timeout_s=0.2).status == -9
+
+
+def test_ctrl_c_ends_the_processes_of_other_threads():
+    started, outlived = threading.Event(), []
+
+    def work(interrupts):
+        if interrupts:
+            started.wait()
+            raise KeyboardInterrupt
+        outlived.append(process.run(["sh", "-c", "echo; sleep 600"], on_line=lambda _: started.set()))
+
+    with pytest.raises(KeyboardInterrupt):
+        process.in_parallel(work, [True, False], 2)
+    assert outlived == []
 
 
 def test_memory_is_that_of_the_largest_descendant():

@@ -70,7 +70,7 @@ def _text(reason: Any) -> str:
     return f"{reason.message}{'' if reason.confirmed else ' (unconfirmed)'}"
 
 
-def _why_not(plan: Any) -> list[tuple[str, str, str]]:
+def _why_not(plan: Any) -> list[tuple[str, ...]]:
     """Neighbouring releases that fail alike share their rows."""
     refusals = (reason for reason in plan.reasons if reason.torch)
     by_release = [

@@ -139,9 +139,7 @@ def _fill_view(view: Path, root: Path, python: Path | None, emulator: Emulator, 
             write_if_changed(cpus / f"cpu{core}/topology/{name}", text)
 
     qemu, launchers = emulator.command(emulation.model, view), view / "launchers"
-    programs = {
-        path.name: path for folder in ("bin", "usr/bin") for path in (view / folder).iterdir() if is_elf(path)
-    }
+    programs = {path.name: path for folder in ("bin", "usr/bin") for path in (view / folder).iterdir() if is_elf(path)}
     if python:
         programs["python3"] = python / "bin/python3"
     for name, program in {**programs, "python": programs["python3"]}.items():

@@ -11,7 +11,7 @@ from elftools.common.exceptions import ELFError
 from elftools.construct.core import ConstructError
 from elftools.elf.elffile import ELFFile
 
-DAMAGED = (ELFError, ConstructError, struct.error, ValueError, OverflowError, AssertionError, MemoryError)
+DAMAGED = (ELFError, ConstructError, struct.error, ValueError, OverflowError, AssertionError, MemoryError, OSError)
 _EXECUTABLE = 4
 _SOFT_FLOAT = 0x200
 _FUNCTION = 2
@@ -42,7 +42,7 @@ class Elf:
 
     def read(self, offset: int, size: int) -> bytes:
         self._file.seek(offset)
-        return self._file.read(size)
+        return self._file.read(min(size, self._elf.stream_len))
 
     def section(self, name: str) -> bytes:
         found = self._sections.get(name)

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from packaging.version import Version
@@ -12,6 +11,7 @@ from torchport.cross.machine import PAYLOADS, Machine, ending_of
 from torchport.events import Listener, Step
 from torchport.model.recipe import Recipe
 from torchport.model.report import CheckResult, TestReport
+from torchport.system.process import in_parallel
 
 _MARK = "@check "
 _SUITE_LIMIT_S = 1800
@@ -26,9 +26,8 @@ def run_checks(
     suites = dict.fromkeys(suite for recipe in recipes if recipe.wheel for suite in recipe.wheel.checks)
     listener(Step(f"Testing under QEMU as a {machine.emulation.model}"))
     results = list(run_canaries(machine))
-    with ThreadPoolExecutor(jobs) as threads:
-        for found in threads.map(lambda suite: _run_suite(machine, suite, packages), [*suites, "installation"]):
-            results += found
+    for found in in_parallel(lambda suite: _run_suite(machine, suite, packages), [*suites, "installation"], jobs):
+        results += found
     return summarise(machine, results)
 
 

@@ -7,12 +7,16 @@ import shlex
 import signal
 import subprocess
 import threading
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypeVar
 
 from torchport.errors import BuildError
 
+T = TypeVar("T")
+R = TypeVar("R")
 Command = Sequence[str | Path]
 
 # All that a child inherits by default. The host's CFLAGS and PYTHONPATH must never reach a build.
@@ -28,6 +32,30 @@ class Finished:
     cpu_s: float
     peak_mb: int
     """The memory of the largest single process."""
+
+
+@dataclass
+class _Group:
+    """The processes of one `in_parallel`."""
+
+    stoppers: set[Callable[[int], None]] = field(default_factory=set)
+    abandoned: bool = False
+
+
+_this_thread = threading.local()
+
+
+def in_parallel(function: Callable[[T], R], items: Iterable[T], jobs: int) -> list[R]:
+    """On Ctrl-C or an error, the processes that the other threads are waiting for are ended."""
+    group = _Group()
+    with ThreadPoolExecutor(jobs, initializer=setattr, initargs=(_this_thread, "group", group)) as threads:
+        try:
+            return list(threads.map(function, items))
+        except BaseException:
+            group.abandoned = True
+            for stop in list(group.stoppers):
+                stop(signal.SIGKILL)
+            raise
 
 
 def from_host(*names: str) -> dict[str, str]:
@@ -76,8 +104,12 @@ def run(
 
     watchdog = threading.Timer(timeout_s or 0, stop, [signal.SIGKILL])
     lines: list[str] = []
+    group: _Group = getattr(_this_thread, "group", None) or _Group()
     with child:
         try:
+            group.stoppers.add(stop)
+            if group.abandoned:
+                stop(signal.SIGKILL)
             if timeout_s:
                 watchdog.start()
             for line in child.stdout or ():
@@ -89,7 +121,11 @@ def run(
             raise
         finally:
             watchdog.cancel()
+            group.stoppers.discard(stop)
         child.returncode = os.waitstatus_to_exitcode(wait_status)
+    if group.abandoned:
+        # Its result must not be taken for a failure, and cached or reported.
+        raise KeyboardInterrupt
     return Finished(child.returncode, "".join(lines), usage.ru_utime + usage.ru_stime, usage.ru_maxrss // 1024)
 
 

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
@@ -56,22 +55,21 @@ class BatchMaintainer:
         if stored is None or stored.groups != self._rules.groups:
             stored = StoredBatches(self._rules.groups)
         self._listener(Step(f"Preprocessing {len(self._files)} files"))
-        with ThreadPoolExecutor(self._job.jobs) as threads:
-            list(threads.map(self._scan, self._files))
-            placed = {file for batch in stored.batches for file in batch.files}
-            waiting = [file for file in self._files if file not in placed and file not in stored.left_alone]
-            pending = [batch for batch in stored.batches if self._is_built(batch)]
-            # Another architecture may compile them.
-            settled = [batch for batch in stored.batches if not self._is_built(batch)]
-            turned_away: dict[str, str] = {}
-            for divisor in (*_ROUNDS, self._rules.max_files):
-                pending += self._new_batches(waiting, divisor)
-                self._listener(Step(f"Checking {len(pending)} batches"))
-                turned_away = {}
-                for batch, problems in threads.map(self._settle, pending):
-                    settled += [batch] if batch.files else []
-                    turned_away |= problems
-                pending, waiting = [], sorted(turned_away)
+        process.in_parallel(self._scan, self._files, self._job.jobs)
+        placed = {file for batch in stored.batches for file in batch.files}
+        waiting = [file for file in self._files if file not in placed and file not in stored.left_alone]
+        pending = [batch for batch in stored.batches if self._is_built(batch)]
+        # Another architecture may compile them.
+        settled = [batch for batch in stored.batches if not self._is_built(batch)]
+        turned_away: dict[str, str] = {}
+        for divisor in (*_ROUNDS, self._rules.max_files):
+            pending += self._new_batches(waiting, divisor)
+            self._listener(Step(f"Checking {len(pending)} batches"))
+            turned_away = {}
+            for batch, problems in process.in_parallel(self._settle, pending, self._job.jobs):
+                settled += [batch] if batch.files else []
+                turned_away |= problems
+            pending, waiting = [], sorted(turned_away)
         batches = tuple(sorted(settled, key=lambda batch: (batch.group, batch.files)))
         # What other architectures showed holds only for the batches that they saw.
         unchanged = [each.files for each in batches] == [each.files for each in stored.batches]

@@ -54,7 +54,12 @@ def lacking_instructions(elf: Elf, target: Target) -> dict[str, list[int]]:
     chance = dict.fromkeys(found, 0.0)
     for each in wanted if elf.bits == 32 and found else ():
         chance[each.feature] += places / 2 ** each.mask.bit_count()
-    return {feature: uses for feature, uses in found.items() if len(uses) > 4 * chance[feature]}
+    return {feature: uses for feature, uses in found.items() if len(uses) > _by_chance(chance[feature])}
+
+
+def _by_chance(expected: float) -> float:
+    """More matches than luck would give, even across a wheel's many libraries."""
+    return 0 if expected < 0.001 else 4 * expected + 8
 
 
 def _matches(block: bytes, group: list[Pattern]) -> Iterator[int]:
