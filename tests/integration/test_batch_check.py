@@ -44,3 +44,9 @@ def test_only_files_whose_live_code_differs_are_checked_again(tiny):
     flags = FILES["CMakeLists.txt"] + "target_compile_options(_tiny PRIVATE -U__SIZEOF_LONG__)\n"
     write_recipe(tiny.folder, "0.6", {"CMakeLists.txt": flags})
     assert "Compared 2 files" in tiny.run("batches", TARGET, "--torch", "0.6").stdout
+
+
+def test_files_whose_flags_forbid_the_precompiled_header_are_left_alone(tiny):
+    write_recipe(tiny.folder, "0.7", {"common.h": "#error not with these flags\n"})
+    result = tiny.run("batches", TARGET, "--torch", "0.7", "--try", "word.cpp", "init.cpp")
+    assert result.returncode == 1 and result.stdout.count("not with these flags") == 2, result.stderr

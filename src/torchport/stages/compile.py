@@ -75,7 +75,7 @@ def _install(job: Job, prefix: Path) -> None:
         ignore = shutil.ignore_patterns(*_NOT_SHIPPED)
         shutil.copytree(job.work / source, prefix / "site" / destination, ignore=ignore, dirs_exist_ok=True)
     for pattern in job.recipe.licences:
-        if not (matches := sorted(job.source.glob(pattern))):
+        if not (matches := sorted(path for path in job.source.glob(pattern) if path.is_file())):
             raise BuildError(f"{job.recipe.label} has no licence file {pattern}.", "Correct `licences` in its recipe.")
         for file in matches:
             copy_file(file, prefix / "licences" / file.relative_to(job.source))

@@ -14,6 +14,7 @@ from torchport.cross.fastpath.apply import PRECOMPILE_FLAGS, batch_text, header_
 from torchport.cross.log import first_error
 from torchport.errors import BuildError
 from torchport.formats.llvm_ir import Definition, read_definitions
+from torchport.formats.logs import first_error_in
 from torchport.system import process
 from torchport.system.files import atomic_file, key_of, write_if_changed
 
@@ -45,7 +46,7 @@ class MeaningCheck:
         self._cwd = cwd
         self._scratch = scratch
         self._results = results
-        self._headers: dict[tuple[str, ...], Path] = {}
+        self._headers: dict[tuple[str, ...], Path | str] = {}
         self._header_lock = threading.Lock()
 
     def problems(
@@ -64,6 +65,8 @@ class MeaningCheck:
         self, batch: Sequence[Member], precompile: Sequence[str], compare: Sequence[Member]
     ) -> dict[Path, str]:
         paths = [member.path for member in batch]
+        if precompile and isinstance(header := self._precompiled(tuple(precompile)), str):
+            return dict.fromkeys(paths, f"its flags forbid the precompiled header: {first_error_in(header)}")
         with tempfile.TemporaryDirectory(dir=self._scratch) as folder:
             source = Path(folder, "batch.cpp")
             source.write_text(batch_text(paths))
@@ -103,20 +106,23 @@ class MeaningCheck:
 
     def _compile(self, source: Path, precompile: Sequence[str]) -> list[Definition] | str:
         """The definitions, or the compiler's complaints."""
-        header = ["-include-pch", str(self._precompiled(tuple(precompile)))] if precompile else []
+        precompiled = self._precompiled(tuple(precompile)) if precompile else None
+        if isinstance(precompiled, str):
+            return precompiled
+        header = ["-include-pch", str(precompiled)] if precompiled else []
         with tempfile.TemporaryDirectory(dir=self._scratch) as folder:
             output = Path(folder, "out.ll")
             finished = process.run([*self._compiler, *header, *_EMIT_IR, source, "-o", output], cwd=self._cwd)
             return finished.output if finished.status else read_definitions(output.read_text())
 
-    def _precompiled(self, headers: tuple[str, ...]) -> Path:
+    def _precompiled(self, headers: tuple[str, ...]) -> Path | str:
         with self._header_lock:
             if headers not in self._headers:
                 source = self._scratch / f"{key_of(self._compiler, headers)}.hpp"
                 source.write_text(header_text(headers))
                 output = source.with_suffix(".pch")
-                process.output_of([*self._compiler, *PRECOMPILE_FLAGS, source, "-o", output], cwd=self._cwd)
-                self._headers[headers] = output
+                finished = process.run([*self._compiler, *PRECOMPILE_FLAGS, source, "-o", output], cwd=self._cwd)
+                self._headers[headers] = finished.output if finished.status else output
             return self._headers[headers]
 
 

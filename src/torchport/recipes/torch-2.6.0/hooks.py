@@ -46,14 +46,20 @@ def after_install(job: Job, prefix: Path) -> None:
     for name in _LIBRARIES:
         copy_file(installed / f"lib/lib{name}.so", torch / f"lib/lib{name}.so")
     copy_file(installed / "bin/torch_shm_manager", torch / "bin/torch_shm_manager")
-    shutil.copytree(installed / "include", torch / "include", ignore=shutil.ignore_patterns("google", "onnx"))
+    shutil.copytree(installed / "include", torch / "include")
+    # These libraries are linked in with hidden symbols, so their headers are of no use.
+    for private in ("google", "onnx"):
+        remove(torch / "include" / private)
     for name in ("ATen", "Caffe2", "Torch"):
         shutil.copytree(installed / "share/cmake" / name, torch / "share/cmake" / name)
+    aten = torch / "share/cmake/ATen/ATenConfig.cmake"
+    write_if_changed(aten, aten.read_text().replace(str(installed), "${CMAKE_CURRENT_LIST_DIR}/../../.."))
     for destination, name in _TORCHGEN_DATA.items():
         copy = shutil.copytree if (job.source / name).is_dir() else copy_file
         copy(job.source / name, site / "torchgen/packaged" / destination)
 
     suffix = job.python.extension_suffix
-    copy_file(job.binary / "functorch/functorch.so", site / f"functorch/_C{suffix}")
+    # CMake installs this one into the source tree.
+    (site / "functorch/functorch.so").rename(site / f"functorch/_C{suffix}")
     stub = [job.source / "torch/csrc/stub.c", f"-I{job.python.include}", f"-L{torch}/lib", "-ltorch_python"]
     job.run([job.cc, "-O2", "-fPIC", "-shared", *stub, "-o", torch / f"_C{suffix}"])
