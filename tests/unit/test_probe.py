@@ -187,7 +187,7 @@ def test_what_runs_on_the_target_is_python_3_6():
 
 def test_bad_input(tmp_path):
     (tmp_path / "empty").write_text("\n")
-    (tmp_path / "prose").write_text("hello")
+    (tmp_path / "prose").write_text("Features : cut\nCPU part : 0xd03")
     for kind in ("tar", "mbr"):
         path = as_source(kind, PYNQ, tmp_path)
         path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])

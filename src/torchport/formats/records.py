@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 import cattrs
 
 from torchport.errors import InputError
+from torchport.formats.text import as_printed
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -100,7 +101,7 @@ def read_text(path: Path) -> str:
 
 
 def read_toml(path: Path) -> dict[str, Any]:
-    return parse_toml(read_text(path), path)
+    return parse_toml(as_printed(read_text(path)), path)
 
 
 def parse_toml(text: str, origin: object) -> dict[str, Any]:

@@ -82,7 +82,7 @@ def describe_cpu(cpuinfo: str) -> Facts:
 
     features, identity, arch = field("features|flags").split(), None, None
     power = first(r"^(power\d+)", field("cpu"))
-    if field("cpu part") or {"asimd", "neon", "vfp"} & set(features):
+    if {"asimd", "neon", "vfp"} & set(features):
         identity = field("cpu part") and (field("cpu implementer") or "0x41") + ":" + field("cpu part")
         arch = "aarch64" if "asimd" in features else "armv6l" if "v6l" in field("model name") else "armv7l"
     elif "s390" in field("vendor_id") or "zarch" in features:
