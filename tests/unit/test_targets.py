@@ -25,7 +25,9 @@ def test_letter_case_does_not_matter(upper):
     assert load_target(typed) == load_target(TARGET)
 
 
-@given(bom=st.booleans(), ending=st.sampled_from(["\n", "\r\n", "\n\n", " \t\n", "\u00a0\x1b[0m\n"]), shout=st.booleans())
+@given(
+    bom=st.booleans(), ending=st.sampled_from(["\n", "\r\n", "\n\n", " \t\n", "\u00a0\x1b[0m\n"]), shout=st.booleans()
+)
 def test_a_file_as_people_save_it(tmp_path_factory, bom, ending, shout):
     text = FILE.replace("pynq", "PYNQ").replace("board", "Board") if shout else FILE
     path = tmp_path_factory.mktemp("target") / "my board.toml"
