@@ -11,6 +11,8 @@ class Group:
     files: tuple[str, ...]
     precompile: tuple[str, ...] = ()
     uses_python: bool = False
+    link_first: tuple[str, ...] = ()
+    """Files whose static initialisers others rely on. Batching changes the order in which those run."""
 
 
 @dataclass(frozen=True)

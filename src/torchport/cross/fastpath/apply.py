@@ -56,6 +56,7 @@ def write_fast_graph(job: Job) -> str:
     steps = steps_by_file(job, graph)
     statements: dict[str, str] = {}
     replacements: dict[str, str] = {}
+    early: dict[str, list[str]] = {}
     for batch in usable_batches(job, stored):
         members = [steps[name] for name in batch.files if name in steps]
         if len(members) != len(batch.files) or len({member.settings for member in members}) != 1:
@@ -70,7 +71,14 @@ def write_fast_graph(job: Job) -> str:
         source = f"fastpath/{batch.group}-{Path(batch.files[0]).stem}-{key_of(batch.files)[:6]}.cpp"
         write_if_changed(job.binary / source, batch_text([job.source / name for name in batch.files]))
         statements[source] = compile_statement(members[0], f"{source}.o", source, flags, needs)
-        replacements |= {member.output: "" for member in members} | {members[0].output: f"{source}.o"}
+        replacements |= {member.output: "" for member in members}
+        if set(batch.files) & set(stored.groups[batch.group].link_first):
+            first = next(step for step in graph.compiles if step.target == members[0].target)
+            early.setdefault(first.output, []).append(f"{source}.o")
+        else:
+            replacements[members[0].output] = f"{source}.o"
+    for output, objects in early.items():
+        replacements[output] = " ".join([*objects, replacements.get(output, output)]).strip()
     write_if_changed(job.binary / "fast.ninja", replace_inputs(graph.text, replacements) + "".join(statements.values()))
     return "fast.ninja"
 
