@@ -87,11 +87,12 @@ def parallel_sum(_: object = None) -> float:
     return float(torch.ones(1 << 18).exp().log().sum().round())
 
 
+def negated_later(x: torch.Tensor) -> torch.Tensor:
+    return torch.jit.wait(torch.jit.fork(torch.neg, x))
+
+
 def forked_future() -> float:
-    unit = torch.jit.CompilationUnit(
-        "def twice(x):\n    return x * 2\ndef later(x):\n    return wait(fork(twice, x))\n"
-    )
-    return float(unit.later(torch.ones(1)))
+    return float(torch.jit.script(negated_later)(torch.ones(1)))
 
 
 def in_forked_child(function: Callable[[], float], expected: float) -> None:
