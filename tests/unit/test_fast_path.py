@@ -2,9 +2,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from torchport.cross.fastpath.apply import batch_text
-from torchport.cross.fastpath.choose import choose_batches, defined_names
+from torchport.cross.fastpath.choose import choose_batches, defined_names, still_allowed
 from torchport.formats.llvm_ir import read_definitions
 from torchport.formats.ninja import read_graph, replace_inputs
+from torchport.model.batches import Batch, BatchRules, Group, StoredBatches
 
 GRAPH = """\
 build a.dir/a.o: CXX_COMPILER__a_Release /src/a.cpp || generate
@@ -57,6 +58,19 @@ def test_each_file_is_in_one_batch_and_never_beside_a_namesake(names, limit):
     for batch in batches:
         lines = [line for file in batch for line in code[file].splitlines()]
         assert len(batch) <= limit and len(lines) == len(set(lines))
+
+
+def test_an_edit_of_the_rules_drops_only_the_batches_that_it_touches():
+    groups = {"a": Group(("t",), ("a/*",), ("a.h",)), "b": Group(("t",), ("b/*",), ("b.h",))}
+    first, second = Batch("a", ("a/1.cpp", "a/2.cpp")), Batch("b", ("b/1.cpp",))
+    stored = StoredBatches(groups, {"isa/3.9": "key"}, (first, second), {"b/2.cpp": "it clashes"})
+    targets = dict.fromkeys(["a/1.cpp", "a/2.cpp", "b/1.cpp", "b/2.cpp"], "t")
+
+    more = still_allowed(stored, BatchRules({**groups, "c": Group(("t",), ("c/*",))}), targets)
+    assert (more.batches, more.checked, more.left_alone) == (stored.batches, stored.checked, stored.left_alone)
+    other_header = still_allowed(stored, BatchRules({**groups, "b": Group(("t",), ("b/*",), ("c.h",))}), targets)
+    assert (other_header.batches, other_header.checked, other_header.left_alone) == ((first,), {}, {})
+    assert still_allowed(stored, BatchRules(groups, alone=("a/2.cpp",)), targets).batches == (second,)
 
 
 def module(counter=0, literal="hi", callee="_ZL6helperv", number=7, path="/a/c.h"):

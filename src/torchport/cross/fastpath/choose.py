@@ -4,7 +4,7 @@ import fnmatch
 import re
 from collections.abc import Mapping, Sequence
 
-from torchport.model.batches import BatchRules
+from torchport.model.batches import BatchRules, StoredBatches
 
 _DEFINED = re.compile(
     r"^ {0,2}(?:struct|class|enum(?: class)?|union|using) (?!namespace)(\w+)\s*[:{=\n]"
@@ -44,6 +44,28 @@ def group_of(file: str, target: str, rules: BatchRules) -> str | None:
         (name for name, group in rules.groups.items() if target in group.targets and matches(group.files)),
         None,
     )
+
+
+def still_allowed(stored: StoredBatches | None, rules: BatchRules, targets: Mapping[str, str]) -> StoredBatches:
+    """What an edit of the rules leaves valid. `targets` has the files that this architecture compiles."""
+    if stored is None:
+        return StoredBatches(rules.groups)
+    same = {
+        name
+        for name, group in rules.groups.items()
+        if name in stored.groups and stored.groups[name].precompile == group.precompile
+    }
+
+    def is_in(file: str, groups: set[str]) -> bool:
+        return file not in targets or group_of(file, targets[file], rules) in groups
+
+    batches = tuple(
+        batch
+        for batch in stored.batches
+        if all(is_in(file, {batch.group}) for file in batch.files) and batch.group in same
+    )
+    left_alone = {file: why for file, why in stored.left_alone.items() if is_in(file, same)}
+    return StoredBatches(rules.groups, stored.checked if batches == stored.batches else {}, batches, left_alone)
 
 
 def choose_batches(code: Mapping[str, str], max_files: int, max_kb: int) -> list[list[str]]:

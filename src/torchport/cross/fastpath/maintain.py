@@ -7,7 +7,7 @@ from pathlib import Path
 
 from torchport.cross.builders import ninja
 from torchport.cross.fastpath.apply import checked_key, checked_name, steps_by_file
-from torchport.cross.fastpath.choose import choose_batches, defined_names, group_of
+from torchport.cross.fastpath.choose import choose_batches, defined_names, group_of, still_allowed
 from torchport.cross.fastpath.meaning import MeaningCheck, Member
 from torchport.cross.fastpath.scan import Scan, Scanner
 from torchport.cross.job import Job
@@ -52,8 +52,7 @@ class BatchMaintainer:
         return self._problems(Batch(self._group(files[0]), tuple(files)), files)
 
     def update(self, stored: StoredBatches | None) -> StoredBatches:
-        if stored is None or stored.groups != self._rules.groups:
-            stored = StoredBatches(self._rules.groups)
+        stored = still_allowed(stored, self._rules, {file: step.target for file, step in self._steps.items()})
         self._listener(Step(f"Preprocessing {len(self._files)} files"))
         process.in_parallel(self._scan, self._files, self._job.jobs)
         placed = {file for batch in stored.batches for file in batch.files}
