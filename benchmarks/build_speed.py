@@ -62,7 +62,7 @@ def prepare(workspace: Workspace, locked: LockedRecipe, work: Path) -> tuple[Job
     """Configures and generates code. The folder's name says which compiler it is for."""
     job = workspace.job_in(locked, work, 1)
     if work.name == "stock":
-        write_gcc(job.toolchain.isa, workspace.downloader, job.cc.parent)
+        write_gcc(job.toolchain, workspace.downloader, job.cc.parent)
     prepare_source(job, workspace.downloader)
     run_hook(job, "before_configure")
     cmake.configure(job)

@@ -54,7 +54,7 @@ except RuntimeError as error:
 def test_an_extension_compiled_by_gcc_links_through_the_wheels_cmake_files_and_runs(dist, tmp_path):
     lock, downloader = read_lock(dist / "torchport.lock"), Downloader(Cache.open(), Mirrors())
     tools = Toolchain.unpack(lock, downloader)
-    write_gcc(lock.instruction_set, downloader, tmp_path)
+    write_gcc(tools, downloader, tmp_path)
     zipfile.ZipFile(next(dist.glob("torch-*.whl"))).extractall(tmp_path / "site")
     (tmp_path / "CMakeLists.txt").write_text(CMAKE)
     (tmp_path / "user.cpp").write_text(EXTENSION)
