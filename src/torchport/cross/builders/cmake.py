@@ -11,7 +11,7 @@ from torchport.errors import BuildError
 from torchport.formats.ninja import read_graph
 from torchport.system.files import empty_folder, write_if_changed
 
-REVISION = 1
+REVISION = 2
 INCREMENTAL = True
 
 
@@ -28,6 +28,8 @@ def configure_command(job: Job, toolchain: Path, source: Path, binary: Path) -> 
         "CMAKE_BUILD_TYPE": "Release",
         "CMAKE_INSTALL_PREFIX": job.work / "install",
         "CMAKE_MODULE_PATH": job.work / "modules",
+        # Packing sets the run paths. Those of the work folder would stay behind as strings.
+        "CMAKE_SKIP_RPATH": "ON",
         "CMAKE_SUPPRESS_REGENERATION": "ON",
         "TORCHPORT_CPUINFO": job.cpuinfo,
         **job.options(),
