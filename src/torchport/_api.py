@@ -207,7 +207,9 @@ def build(
 
         mirrors = Mirrors(mirror, archive_mirror)
         if target is not None:
-            locked = make_lock(load_target(target, python=python, arch=arch), torch_requirement(torch), cache, mirrors)
+            machine = load_target(target, python=python, arch=arch)
+            building.mention_official_wheel(machine, torch, cache.listener)
+            locked = make_lock(machine, torch_requirement(torch), cache, mirrors)
         else:
             locked = read_lock(Path(lock or ""))
         stop_after = "fetched" if fetch_only else "preflight" if preflight else None

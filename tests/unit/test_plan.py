@@ -210,3 +210,8 @@ def test_a_published_wheel_saves_a_build(index):
     plan = torchport.plan("pynq-z2:debian-11", index=address)
     assert plan.action == "install" and f"--extra-index-url {address}" in plan.command
     assert torchport.plan("pynq-z2:debian-12", index=address).action == "build"
+
+
+def test_build_first_says_when_an_official_wheel_would_do(tmp_path):
+    result = command("build", "x86-64-v3:debian-12", "--torch", "2.6.0", "--out", tmp_path)
+    assert result.stderr.startswith("The official PyTorch 2.6.0") and "pip install" in result.stderr

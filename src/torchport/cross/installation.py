@@ -5,13 +5,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from packaging.utils import InvalidWheelFilename, parse_wheel_filename
-
 from torchport.cross.emulator import write_launcher
 from torchport.cross.machine import Machine
 from torchport.errors import InputError, TorchportError, disk_full
 from torchport.events import Step
 from torchport.formats.elf import is_elf
+from torchport.formats.tags import parts_of_name
 from torchport.system.cache import Cache
 from torchport.system.files import key_of, sha256_of
 
@@ -34,13 +33,8 @@ def wheels_in(folder: Path) -> list[Path]:
 
 
 def package_of(wheel: Path) -> tuple[str, str]:
-    try:
-        name, version, _, _ = parse_wheel_filename(wheel.name)
-    except InvalidWheelFilename:
-        raise InputError(
-            f"{wheel.name} is not the name of a wheel.", "Give it back its name, or move it away."
-        ) from None
-    return name, str(version)
+    name, version, _ = parts_of_name(wheel.name)
+    return name, version
 
 
 def install(machine: Machine, wheels: Sequence[Path], cache: Cache) -> Machine:

@@ -4,7 +4,9 @@ import re
 from collections.abc import Iterable
 
 from packaging.tags import Tag
+from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
+from torchport.errors import InputError
 from torchport.formats.versions import is_older, minor, numbers
 from torchport.model.answers import Code
 from torchport.model.target import Target
@@ -13,6 +15,17 @@ Problem = tuple[Code, str]
 _LEGACY = {"manylinux1": "2.5", "manylinux2010": "2.12", "manylinux2014": "2.17"}
 _PLATFORM = re.compile(r"(?:linux|manylinux\d+|(?:many|musl)linux_\d+_\d+)_(\w+)")
 ARCH_SPELLINGS = {"arm64": "aarch64", "amd64": "x86_64", "armhf": "armv7l", "armv7": "armv7l", "ppc64el": "ppc64le"}
+
+
+def parts_of_name(file_name: str) -> tuple[str, str, frozenset[Tag]]:
+    """A wheel's package, version and tags."""
+    try:
+        name, version, _, tags = parse_wheel_filename(file_name)
+    except InvalidWheelFilename:
+        raise InputError(
+            f"{file_name} is not the name of a wheel, so pip refuses it.", "Give it back its name, or move it away."
+        ) from None
+    return name, str(version), tags
 
 
 def glibc_of(platform: str) -> str | None:

@@ -1,5 +1,6 @@
 """Building wheels, and running them."""
 
+import contextlib
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -10,8 +11,8 @@ from torchport.cross.machine import Machine
 from torchport.cross.toolchain import Toolchain
 from torchport.cross.trust import Consent, require_consent
 from torchport.cross.workspace import Workspace
-from torchport.errors import BuildError
-from torchport.events import Note
+from torchport.errors import BuildError, InputError
+from torchport.events import Listener, Note
 from torchport.model.batches import BatchFindings
 from torchport.model.lock import Lock, LockedRecipe
 from torchport.model.report import Report, TestReport
@@ -20,9 +21,17 @@ from torchport.sources.download import Downloader
 from torchport.sources.mirrors import Mirrors
 from torchport.stages import compile, fetch, lock, output, pack, preflight, verify
 from torchport.stages.batches import check_batches
+from torchport.stages.plan.choose import make_plan
 from torchport.system import host
 from torchport.system.cache import Cache
 from torchport.system.files import prepare_folder
+
+
+def mention_official_wheel(target: Target, torch: str | None, listener: Listener) -> None:
+    # Making the lock says what is wrong with the request.
+    with contextlib.suppress(InputError):
+        if (plan := make_plan(target, torch)).action == "install":
+            listener(Note(f"The official PyTorch {plan.torch} works there, with no build:\n  {plan.command}"))
 
 
 def build(locked: Lock, out: Path, downloader: Downloader, *, jobs: int | None, stop_after: str | None) -> Report:

@@ -17,11 +17,11 @@ from pathlib import Path, PurePosixPath
 from typing import IO
 
 from packaging.tags import Tag
-from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
 from torchport.errors import InputError
 from torchport.formats.archives import check_limits
 from torchport.formats.elf import is_elf
+from torchport.formats.tags import parts_of_name
 from torchport.system.files import files_under
 
 _ELF = b"\x7fELF"
@@ -137,12 +137,5 @@ def _described(path: Path, files: dict[str, Path], links: frozenset[str]) -> Pac
         raise InputError(
             f"{path} is a zip archive, but no wheel: it has no .dist-info folder.", "Check where it came from."
         )
-    try:
-        name, version, _, tags = parse_wheel_filename(path.name)
-    except InvalidWheelFilename:
-        raise InputError(
-            f"{path.name} is not the name of a wheel, so pip refuses it.", "Give it back its name."
-        ) from None
-    return Package(
-        path.name, files, links, name, str(version), tags, tuple(map(str, metadata.get_all("Requires-Dist", [])))
-    )
+    name, version, tags = parts_of_name(path.name)
+    return Package(path.name, files, links, name, version, tags, tuple(map(str, metadata.get_all("Requires-Dist", []))))
