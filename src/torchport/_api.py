@@ -181,9 +181,11 @@ def build(
     python: str | None = None,
     arch: str | None = None,
     out: str | Path = "dist",
+    source: str | Path | None = None,
     preflight: bool = False,
     fetch_only: bool = False,
     jobs: int | None = None,
+    hosts: str | Sequence[str] = (),
     mirror: str | None = None,
     archive_mirror: str | None = None,
     on_event: Listener | None = None,
@@ -199,21 +201,26 @@ def build(
     with working_cache(on_event) as cache:
         from torchport.catalog.recipes import torch_requirement
         from torchport.catalog.targets import load_target
+        from torchport.cross.helpers.enlist import read_hosts
         from torchport.pipeline import building
         from torchport.sources.download import Downloader
         from torchport.sources.mirrors import Mirrors
+        from torchport.stages.edits import with_edits
         from torchport.stages.lock import make_lock
         from torchport.stages.output import read_lock
 
-        mirrors = Mirrors(mirror, archive_mirror)
+        mirrors, helpers = Mirrors(mirror, archive_mirror), read_hosts([hosts] if isinstance(hosts, str) else hosts)
+        downloader = Downloader(cache, mirrors)
         if target is not None:
             machine = load_target(target, python=python, arch=arch)
             building.mention_official_wheel(machine, torch, cache.listener)
             locked = make_lock(machine, torch_requirement(torch), cache, mirrors)
         else:
             locked = read_lock(Path(lock or ""))
+        if source is not None:
+            locked = with_edits(locked, Path(source), downloader)
         stop_after = "fetched" if fetch_only else "preflight" if preflight else None
-        return building.build(locked, Path(out), Downloader(cache, mirrors), jobs=jobs, stop_after=stop_after)
+        return building.build(locked, Path(out), downloader, jobs=jobs, stop_after=stop_after, helpers=helpers)
 
 
 def test(

@@ -1,41 +1,15 @@
-import getpass
-import os
-import shutil
-import socket
-import subprocess
-
 import pytest
 from helpers import assert_clear_error, command
+from loopback_ssh import ssh_server
 
 import torchport
 
 
 @pytest.fixture
 def address(tmp_path, monkeypatch):
-    """An sshd on loopback, and the system's ssh set up to reach only that."""
-    for key in ("host", "user"):
-        subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", tmp_path / key], check=True)
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        port = free.getsockname()[1]
-    (tmp_path / "sshd_config").write_text(
-        f"ListenAddress 127.0.0.1:{port}\nHostKey {tmp_path}/host\nAuthorizedKeysFile {tmp_path}/user.pub\n"
-        "StrictModes no\nPidFile none\nPasswordAuthentication no\nUsePAM no\n"
-        'ForceCommand echo "Welcome to the board"; eval "$SSH_ORIGINAL_COMMAND"\n'
-    )
-    (tmp_path / "known").write_text(f"[127.0.0.1]:{port} {(tmp_path / 'host.pub').read_text()}")
-    options = f"-F none -i {tmp_path}/user -o UserKnownHostsFile={tmp_path}/known -o BatchMode=yes"
-    (tmp_path / "ssh").write_text(f'#!/bin/sh\nexec {shutil.which("ssh")} {options} "$@"\n')
-    (tmp_path / "ssh").chmod(0o755)
-    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
-    if os.getuid() == 0:
-        os.makedirs("/run/sshd", exist_ok=True)
-    with subprocess.Popen(
-        ["/usr/sbin/sshd", "-D", "-e", "-f", tmp_path / "sshd_config"], stderr=subprocess.PIPE
-    ) as sshd:
-        assert any(b"Server listening" in line for line in sshd.stderr)
-        yield f"ssh://{getpass.getuser()}@127.0.0.1:{port}"
-        sshd.terminate()
+    with ssh_server(tmp_path, 'echo "Welcome to the board"; eval "$SSH_ORIGINAL_COMMAND"') as server:
+        monkeypatch.setenv("PATH", server.path)
+        yield server.address
 
 
 def test_it_finds_what_a_local_probe_finds(address):

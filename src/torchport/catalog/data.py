@@ -23,6 +23,7 @@ class Platform:
     sandbox: tuple[str, ...]
     emulator_system: str
     emulator: tuple[str, ...]
+    distributor: tuple[str, ...]
     sysroot: tuple[str, ...]
     python_headers: tuple[str, ...]
     test_root: tuple[str, ...]

@@ -13,12 +13,16 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--lock", metavar="LOCK", help="build what this lock file pins, in place of a TARGET")
     parser.add_argument("--torch", metavar="V", help="default: the newest that has a recipe")
     parser.add_argument("--out", default="dist", metavar="DIR", help="default: dist")
+    parser.add_argument("--source", metavar="PATH", help="your own PyTorch source tree; an empty folder is filled")
     stop = parser.add_mutually_exclusive_group()
     stop.add_argument("--preflight", action="store_true", help="stop once the fragile files have compiled")
     stop.add_argument("--fetch-only", action="store_true", help="only fill the cache")
     shared.add_target_options(parser)
     shared.add_mirror_options(parser)
     shared.add_jobs(parser)
+    parser.add_argument(
+        "--hosts", action="append", default=[], metavar="HOST,…", help="compile on these machines too, over SSH"
+    )
     shared.add_json(parser)
 
 
@@ -29,9 +33,11 @@ def execute(options: argparse.Namespace) -> int:
             lock=options.lock,
             torch=options.torch,
             out=options.out,
+            source=options.source,
             preflight=options.preflight,
             fetch_only=options.fetch_only,
             jobs=options.jobs,
+            hosts=options.hosts,
             on_event=listener,
             **shared.target_options(options),
             **shared.mirror_options(options),

@@ -7,7 +7,6 @@ from torchport.cross.inputs import debian_root
 from torchport.cross.toolchain import Toolchain
 from torchport.sources.debian import DebianIndex
 from torchport.sources.download import Downloader
-from torchport.sources.mirrors import Mirrors
 from torchport.system import host
 from torchport.system.files import write_if_changed
 from torchport.system.process import shell_line
@@ -18,7 +17,7 @@ def write_gcc(toolchain: Toolchain, downloader: Downloader, folder: Path) -> Non
     isa = toolchain.isa
     suite = data.systems()[isa.sysroot_system].suite
     assert suite
-    with DebianIndex(downloader.cache, Mirrors()) as debian:
+    with DebianIndex(downloader.cache, downloader.mirrors) as debian:
         packages = debian.resolve(suite, host.debian_architecture(), [f"g++-{isa.gcc}-{isa.triple}"])
     root = debian_root(downloader, packages)
     # GCC's own libraries are under usr/lib. That Debian's glibc is not, so the host's is used.

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from torchport.cross.helpers.farm import Farm
 from torchport.cross.log import BuildLog
 from torchport.cross.python import PythonHeaders
 from torchport.cross.toolchain import Toolchain
@@ -31,6 +32,7 @@ class Job:
     """The root of its `system_needs`."""
     jobs: int
     log: BuildLog
+    farm: Farm | None = None
 
     @property
     def source(self) -> Path:

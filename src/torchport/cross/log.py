@@ -58,6 +58,8 @@ class BuildLog:
 
 def first_error(lines: list[str]) -> str:
     """The first real error with the lines that explain it, or else the end of the output."""
+    # What distcc says of a helper is never the cause, since it then compiles the file here.
+    lines = [line for line in lines if not line.startswith("distcc[")]
     for test in (is_error, _LAST_RESORT.search):
         for number, line in enumerate(lines):
             if test(line):

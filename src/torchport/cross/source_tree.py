@@ -1,16 +1,34 @@
 """Assembles a recipe's sources and patches in its work folder."""
 
+import os
+import shutil
+from pathlib import Path
+
 from torchport.cross.job import Job
-from torchport.errors import BuildError
+from torchport.errors import BuildError, InputError
 from torchport.formats.archives import unpack
 from torchport.formats.records import to_plain
-from torchport.model.recipe import Recipe
+from torchport.model.recipe import Recipe, Source
 from torchport.sources.download import Downloader
-from torchport.system.files import empty_folder, files_under, key_of, move_changes, remove, write_if_changed
+from torchport.system.files import empty_folder, key_of, move_changes, remove, write_if_changed
 
 
 def source_key(recipe: Recipe) -> str:
-    return key_of([to_plain(source) for source in recipe.sources], recipe.patches)
+    edits = [recipe.edits] if recipe.edits else []
+    return key_of([to_plain(source) for source in recipe.sources], recipe.patches, *edits)
+
+
+def unpack_source(recipe: Recipe, source: Source, downloader: Downloader, scratch: Path, tree: Path) -> None:
+    archive = downloader.file(*source.places)
+    unpack(archive, empty_folder(scratch))
+    matches = [scratch] if source.take == "." else [path for path in scratch.glob(source.take) if path.is_dir()]
+    if len(matches) != 1:
+        raise BuildError(
+            f"{archive.name} has {len(matches)} folders that match {source.take!r}, not one.",
+            f"Correct `take` in the recipe {recipe.label}.",
+        )
+    shutil.copytree(matches[0], tree / source.into, symlinks=True, copy_function=os.replace, dirs_exist_ok=True)
+    remove(scratch)
 
 
 def prepare_source(job: Job, downloader: Downloader) -> None:
@@ -22,25 +40,26 @@ def prepare_source(job: Job, downloader: Downloader) -> None:
     scratch = empty_folder(job.work / "unpacking")
     fresh = scratch / "tree"
     for source in job.recipe.sources:
-        archive = downloader.file(*source.places)
-        unpacked = empty_folder(scratch / "archive")
-        unpack(archive, unpacked)
-        matches = [unpacked] if source.take == "." else [path for path in unpacked.glob(source.take) if path.is_dir()]
-        if len(matches) != 1:
-            raise BuildError(
-                f"{archive.name} has {len(matches)} folders that match {source.take!r}, not one.",
-                f"Correct `take` in the recipe {job.recipe.label}.",
-            )
-        for file in files_under(matches[0]):
-            destination = fresh / source.into / file.relative_to(matches[0])
-            destination.parent.mkdir(parents=True, exist_ok=True)
-            file.replace(destination)
-    for number, text in enumerate(job.recipe.patches.values(), 1):
-        patch = write_if_changed(scratch / f"{number}.patch", text)
-        job.run(
-            ["patch", "-p1", "--batch", "--forward", "--fuzz=0", "--no-backup-if-mismatch", "-i", patch],
-            cwd=fresh,
-        )
+        unpack_source(job.recipe, source, downloader, scratch / "archive", fresh)
+    for name, edited in job.recipe.edits.items():
+        if edited is None:
+            (fresh / name).unlink(missing_ok=True)
+        else:
+            write_if_changed(fresh / name, edited, executable=os.access(fresh / name, os.X_OK))
+    for number, (name, text) in enumerate(job.recipe.patches.items(), 1):
+        _apply(job, name, write_if_changed(scratch / f"{number}.patch", text), fresh)
     move_changes(fresh, job.source, job.work / "source.json")
     remove(scratch)
     write_if_changed(stamp, key)
+
+
+def _apply(job: Job, name: str, patch: Path, tree: Path) -> None:
+    try:
+        job.run(["patch", "-p1", "--batch", "--forward", "--fuzz=0", "--no-backup-if-mismatch", "-i", patch], cwd=tree)
+    except BuildError:
+        if clashing := [file for file in job.recipe.edits if f" b/{file}\n" in patch.read_text()]:
+            raise InputError(
+                f"torchport's patch {name} does not apply to your version of {', '.join(clashing)}.",
+                f"Start from the unpatched file, and keep clear of the lines in {patch}",
+            ) from None
+        raise

@@ -11,6 +11,7 @@ from torchport.catalog.recipes import recipe_folders
 from torchport.cross.builders import cmake, extension, make, meson
 from torchport.cross.emulator import Emulator, write_launcher
 from torchport.cross.fastpath.apply import read_stored
+from torchport.cross.helpers.farm import Farm
 from torchport.cross.inputs import conda_prefix, debian_root, key_of_files
 from torchport.cross.job import Job, OnFraction
 from torchport.cross.log import BuildLog
@@ -41,6 +42,7 @@ BUILDERS: dict[str, Builder] = {"cmake": cmake, "meson": meson, "make": make, "e
 class Workspace:
     def __init__(self, lock: Lock, downloader: Downloader) -> None:
         self.lock = lock
+        self.farm: Farm | None = None
         self.downloader = downloader
         self.cache = downloader.cache
         self._folders = recipe_folders()
@@ -123,6 +125,7 @@ class Workspace:
             system=debian_root(downloader, locked.system_packages) if locked.system_packages else None,
             jobs=jobs,
             log=BuildLog(self.cache.root / "logs" / f"{work.name}.log", locked.recipe.label),
+            farm=self.farm,
         )
         libraries = ":".join(f"{prefix}/lib" for prefix in job.needs.values())
         qemu = Emulator.unpack(lock.testbed, downloader).command(lock.baseline.model, toolchain.sysroot)

@@ -41,6 +41,8 @@ class Graph:
     compiles: list[Compile]
     inputs: dict[str, list[str]]
     """For each output."""
+    generated: list[str]
+    """The outputs of the project's own commands."""
 
     def compiles_for(self, targets: Sequence[str]) -> list[Compile]:
         needed: set[str] = set()
@@ -55,14 +57,17 @@ class Graph:
 def read_graph(path: Path) -> Graph:
     text = path.read_text()
     compiles = []
+    generated: list[str] = []
     all_inputs: dict[str, list[str]] = {}
     for statement in _STATEMENT.finditer(text):
         all_inputs |= dict.fromkeys(statement["outputs"].split(), statement["inputs"].replace("|", "").split())
+        if statement["rule"] == "CUSTOM_COMMAND":
+            generated += statement["outputs"].split()
         if _COMPILE_RULE.match(statement["rule"]):
             variables = dict(re.findall(r"^  (\w+) = (.*)$", statement["variables"], re.M))
             inputs, _, after = statement["inputs"].partition(" || ")
             compiles.append(Compile(statement["outputs"], statement["rule"], inputs.split()[0], after, variables))
-    return Graph(text, compiles, all_inputs)
+    return Graph(text, compiles, all_inputs, generated)
 
 
 def replace_inputs(text: str, replacements: dict[str, str]) -> str:

@@ -8,6 +8,12 @@ from typing import Literal
 from torchport.model.artifact import Artifacts
 
 
+def _check_inside(*names: str) -> None:
+    for path in map(PurePosixPath, names):
+        if path.is_absolute() or ".." in path.parts:
+            raise ValueError(f"{path} leads outside the source tree")
+
+
 @dataclass(frozen=True)
 class Source:
     places: Artifacts
@@ -16,9 +22,7 @@ class Source:
     """A pattern for the folder of the archive to use."""
 
     def __post_init__(self) -> None:
-        for path in map(PurePosixPath, (self.into, self.take)):
-            if path.is_absolute() or ".." in path.parts:
-                raise ValueError(f"{path} leads outside the source tree")
+        _check_inside(self.into, self.take)
 
 
 @dataclass(frozen=True)
@@ -71,6 +75,8 @@ class Recipe:
     companions: tuple[str, ...] = ()
     sources: tuple[Source, ...]
     patches: dict[str, str] = field(default_factory=dict)
+    edits: dict[str, str | None] = field(default_factory=dict)
+    """The user's own text for files of the first source, before the patches. None removes a file."""
     options: dict[str, str] = field(default_factory=dict)
     overlays: dict[str, Overlay] = field(default_factory=dict)
     targets: tuple[str, ...] = ()
@@ -86,6 +92,7 @@ class Recipe:
     def __post_init__(self) -> None:
         if not re.fullmatch(r"\w[\w.-]*", self.label):
             raise ValueError(f"{self.label!r} is not a package's name and version")
+        _check_inside(*self.edits)
 
     @property
     def label(self) -> str:

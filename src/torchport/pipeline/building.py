@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from torchport.catalog.recipes import nearest_recipe
+from torchport.cross.helpers.enlist import Candidate, enlist
 from torchport.cross.installation import install, package_of, wheels_in
 from torchport.cross.machine import Machine
 from torchport.cross.toolchain import Toolchain
@@ -34,7 +35,15 @@ def mention_official_wheel(target: Target, torch: str | None, listener: Listener
             listener(Note(f"The official PyTorch {plan.torch} works there, with no build:\n  {plan.command}"))
 
 
-def build(locked: Lock, out: Path, downloader: Downloader, *, jobs: int | None, stop_after: str | None) -> Report:
+def build(
+    locked: Lock,
+    out: Path,
+    downloader: Downloader,
+    *,
+    jobs: int | None,
+    stop_after: str | None,
+    helpers: Sequence[Candidate] = (),
+) -> Report:
     """Reads only the lock. `stop_after` is "fetched", "preflight" or None."""
     prepare_folder(out)
     workspace = Workspace(locked, downloader)
@@ -54,7 +63,11 @@ def build(locked: Lock, out: Path, downloader: Downloader, *, jobs: int | None, 
         return output.write(out, locked, report)
 
     machine = Machine.unpack(locked.testbed, downloader)
-    clock = compile.Clock(pending, estimate.jobs, downloader.cache.listener)
+    if helpers and pending:
+        job_mb = max(each.recipe.cost.job_mb for each in pending)
+        workspace.farm = enlist(helpers, Toolchain.unpack(locked, downloader), downloader, job_mb)
+    slots = estimate.jobs + (workspace.farm.slots if workspace.farm else 0)
+    clock = compile.Clock(pending, slots, downloader.cache.listener)
     if pending or stop_after:
         preflight.check_disk(downloader.cache.root, preflight.disk_still_needed(workspace, pending))
         if pending:

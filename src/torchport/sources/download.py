@@ -23,7 +23,7 @@ _TIMEOUT_S = (15, 180)
 class Downloader:
     def __init__(self, cache: Cache, mirrors: Mirrors) -> None:
         self.cache = cache
-        self._mirrors = mirrors
+        self.mirrors = mirrors
         self._debian: list[str] = []
         self._more_debian = mirrors.debian()
         self._session = requests.Session()

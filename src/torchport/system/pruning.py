@@ -21,6 +21,8 @@ PARTS = {
     "checks": Part("results of the check on batches", precious=True),
     "work": Part("source trees and objects"),
     "wheels": Part("packed wheels"),
+    "sources": Part("unedited sources, to compare --source with"),
+    "kits": Part("the compiler, packed for --hosts"),
     "tools": Part("compilers and other host tools"),
     "conda": Part("unpacked conda packages"),
     "roots": Part("unpacked Debian packages"),

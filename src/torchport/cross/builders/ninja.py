@@ -13,8 +13,8 @@ _STATUS = "@ninja "
 
 def run(job: Job, targets: Sequence[str], on_fraction: OnFraction = ignore, file: str = "build.ninja") -> None:
     """Steps are weighed, since one file takes a thousand times as long as another."""
-    command: list[str] = ["ninja", "-f", file, "-j", str(job.jobs), *targets]
-    env = {"NINJA_STATUS": _STATUS}
+    command: list[str] = ["ninja", "-f", file, "-j", str(job.jobs + (job.farm.slots if job.farm else 0)), *targets]
+    env = {"NINJA_STATUS": _STATUS, **(job.farm.environment(job.work, job.jobs) if job.farm else {})}
     planned = process.run([*command, "-n"], env={**job.environment(), **env}, cwd=job.binary).output
     pending = {line: weight_of(job, line) for line in planned.splitlines() if line.startswith(_STATUS)}
     # The recipe's weights are seconds, so a resumed build starts part of the way along.

@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
+from torchport.cross.fastpath.edited import reached_by_edits
 from torchport.cross.job import Job
 from torchport.cross.source_tree import source_key
 from torchport.formats.ninja import Compile, Graph, compile_statement, read_graph, replace_inputs
@@ -27,7 +29,7 @@ def checked_name(job: Job) -> str:
 
 
 def checked_key(recipe: Recipe) -> str:
-    return key_of(source_key(recipe), recipe.options)
+    return key_of(source_key(replace(recipe, edits={})), recipe.options)
 
 
 def usable_batches(job: Job, stored: StoredBatches) -> list[Batch]:
@@ -57,14 +59,10 @@ def write_fast_graph(job: Job) -> str:
     statements: dict[str, str] = {}
     replacements: dict[str, str] = {}
     early: dict[str, list[str]] = {}
-    for batch in usable_batches(job, stored):
-        members = [steps[name] for name in batch.files if name in steps]
-        if len(members) != len(batch.files) or len({member.settings for member in members}) != 1:
-            continue
+    for batch in _batches_to_build(job, stored, graph, steps):
+        members = [steps[name] for name in batch.files]
         flags = needs = ""
-        if headers := stored.groups[batch.group].precompile:
-            header = f"fastpath/{batch.group}-{key_of(members[0].settings)[:8]}.hpp"
-            write_if_changed(job.binary / header, header_text(headers))
+        if header := _write_header(job, stored, batch, members[0]):
             needs = f"{header}.pch"
             flags = f"-include-pch {needs}"
             statements[needs] = compile_statement(members[0], needs, header, " ".join(PRECOMPILE_FLAGS))
@@ -81,6 +79,39 @@ def write_fast_graph(job: Job) -> str:
         replacements[output] = " ".join([*objects, replacements.get(output, output)]).strip()
     write_if_changed(job.binary / "fast.ninja", replace_inputs(graph.text, replacements) + "".join(statements.values()))
     return "fast.ninja"
+
+
+def _batches_to_build(job: Job, stored: StoredBatches, graph: Graph, steps: dict[str, Compile]) -> list[Batch]:
+    """Those that this configuration compiles alike, less the files that the user's edits reach."""
+    batches = [
+        batch
+        for batch in usable_batches(job, stored)
+        if all(name in steps for name in batch.files) and len({steps[name].settings for name in batch.files}) == 1
+    ]
+    if not job.recipe.edits:
+        return batches
+    to_scan = {job.source / name: steps[name] for batch in batches for name in batch.files}
+    headers = {}
+    for batch in batches:
+        if header := _write_header(job, stored, batch, steps[batch.files[0]]):
+            headers[batch] = job.binary / header
+            to_scan[headers[batch]] = steps[batch.files[0]]
+    reached = reached_by_edits(job, graph, to_scan)
+    return [
+        replace(batch, files=files)
+        for batch in batches
+        if headers.get(batch) not in reached
+        and (files := tuple(name for name in batch.files if job.source / name not in reached))
+    ]
+
+
+def _write_header(job: Job, stored: StoredBatches, batch: Batch, step: Compile) -> str | None:
+    """What the batch has precompiled, by its path in the build folder."""
+    if not (headers := stored.groups[batch.group].precompile):
+        return None
+    name = f"fastpath/{batch.group}-{key_of(step.settings)[:8]}.hpp"
+    write_if_changed(job.binary / name, header_text(headers))
+    return name
 
 
 def header_text(headers: Iterable[str]) -> str:

@@ -5,11 +5,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from torchport.cross.builders import ninja
 from torchport.cross.fastpath.apply import checked_key, checked_name, steps_by_file
 from torchport.cross.fastpath.choose import choose_batches, defined_names, group_of, still_allowed
 from torchport.cross.fastpath.meaning import MeaningCheck, Member
-from torchport.cross.fastpath.scan import Scan, Scanner
+from torchport.cross.fastpath.scan import Scan, Scanner, compiler_for, generate_headers
 from torchport.cross.job import Job
 from torchport.errors import InputError
 from torchport.events import Listener, Note, Step
@@ -30,7 +29,6 @@ class BatchMaintainer:
         self._listener = listener
         self._steps = steps_by_file(job, read_graph(job.binary / "build.ninja"))
         self._files = [file for file in sorted(self._steps) if group_of(file, self._steps[file].target, rules)]
-        results.mkdir(parents=True, exist_ok=True)
         self._scanner = Scanner(job.work, results)
         self._scans: dict[str, Scan] = {}
         self._baseline_scans: dict[tuple[object, ...], Scan] = {}
@@ -41,9 +39,7 @@ class BatchMaintainer:
             for settings, file in one_of_each.items()
         }
         self.compared = 0
-        generators = {word for file in self._files for word in self._steps[file].after.split()}
-        if generators:
-            ninja.run(job, sorted(generators))
+        generate_headers(job, [self._steps[file] for file in self._files])
 
     def try_batch(self, files: Sequence[str]) -> dict[str, str]:
         """The problems of one batch of the maintainer's own choosing."""
@@ -158,7 +154,7 @@ class BatchMaintainer:
         return self._scans[file]
 
     def _compiler(self, file: str) -> list[str]:
-        return [*self._job.toolchain.compiler("clang++", self._job.work), *self._steps[file].flags]
+        return compiler_for(self._job, self._steps[file])
 
     def _group(self, file: str) -> str:
         group = group_of(file, self._steps[file].target, self._rules)

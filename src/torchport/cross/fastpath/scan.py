@@ -9,7 +9,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from torchport.cross.builders import ninja
+from torchport.cross.job import Job
 from torchport.errors import BuildError
+from torchport.formats.ninja import Compile
 from torchport.system import process
 from torchport.system.files import key_of, sha256_of, write_if_changed
 
@@ -24,10 +27,20 @@ class Scan:
     """Equal on two architectures if the file has the same live lines and the same headers on both."""
 
 
+def generate_headers(job: Job, steps: Sequence[Compile]) -> None:
+    if generators := {word for step in steps for word in step.after.split()}:
+        ninja.run(job, sorted(generators))
+
+
+def compiler_for(job: Job, step: Compile) -> list[str]:
+    return [*job.toolchain.compiler("clang++", job.work), *step.flags]
+
+
 class Scanner:
     def __init__(self, project: Path, folder: Path) -> None:
         self._project = project
         self._folder = folder
+        folder.mkdir(parents=True, exist_ok=True)
         self._hash = functools.cache(self._hash_now)
         self._inside = functools.cache(self._inside_now)
 

@@ -1,9 +1,7 @@
-import re
 import shutil
 import sys
 from dataclasses import replace
 from pathlib import Path
-from urllib.parse import urlsplit
 
 from torchport.catalog import data
 from torchport.catalog.targets import complete
@@ -13,7 +11,7 @@ from torchport.formats.text import as_printed
 from torchport.model.target import Target
 from torchport.payloads import probe as payload
 from torchport.stages.probe.trees import trees_in
-from torchport.system import process
+from torchport.system import process, ssh
 from torchport.system.files import write_if_changed
 
 _START = "format_version = "
@@ -42,19 +40,12 @@ def _facts_of(source: str | None) -> payload.Facts:
         python = shutil.which("python3") if sys.platform == "linux" else None
         return _run_payload([python or sys.executable, "-"], "this machine")
     if source.lower().startswith("ssh://"):
-        return _run_payload([*_ssh(source), "python3", "-"], source)
+        login = ssh.command_for(source, without_ssh=f"Copy {payload.__file__} over by hand, and run it there.")
+        return _run_payload([*login, "python3", "-"], source)
     with trees_in(Path(source)) as trees:
         if facts := next(filter(None, map(payload.describe_root, trees)), None):
             return facts
     raise InputError(f"{source} holds no Linux system: it has no /bin/sh and no Python.", "Name the top of a root.")
-
-
-def _ssh(address: str) -> list[str]:
-    if not re.fullmatch(r"ssh://(\w[\w.-]*@)?(\w[\w.-]*|\[[\w:]+\])(:\d{1,5})?/?", address, re.I):
-        raise InputError(f"{address!r} is not an address that ssh takes.", "Write ssh://[user@]host[:port].")
-    if shutil.which("ssh") is None:
-        raise InputError("There is no ssh on this machine.", f"Copy {payload.__file__} over by hand, and run it there.")
-    return ["ssh", "-o", "ConnectTimeout=20", "--", f"ssh://{urlsplit(address).netloc}"]
 
 
 def _run_payload(command: list[str], where: str) -> payload.Facts:

@@ -1,0 +1,1 @@
+"""Spreads compiles over other machines, with distcc over SSH."""

@@ -1,0 +1,87 @@
+"""What a helper is sent: the compiler and distccd, each with its libraries, to run from any folder."""
+
+import tarfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from torchport.catalog import data
+from torchport.cross.inputs import debian_root
+from torchport.cross.toolchain import Toolchain
+from torchport.events import Step
+from torchport.formats.elf import needed_by
+from torchport.sources.debian import DebianIndex
+from torchport.sources.download import Downloader
+from torchport.system import host
+from torchport.system.files import key_of, write_if_changed
+
+_SERVE = """\
+#!/bin/sh
+kit=$(cd "$(dirname "$0")" && pwd)
+export DISTCC_CMDLIST="$kit/compilers"
+# It opens no port. The option lets that list stand in for /usr/lib/distcc, which only root can make.
+exec "$kit"/distcc/ld-linux* --library-path "$kit/distcc" "$kit/distcc/distccd" --inetd --enable-tcp-insecure
+"""
+# The source comes preprocessed, so the options that name the sender's files have done their work.
+_COMPILER = """\
+#!/bin/sh
+for word; do
+    shift
+    case $previous,$word in
+        *,-include-pch | -include-pch,* | *,--gcc-install-dir=* | *,--sysroot=*) ;;
+        *) set -- "$@" "$word" ;;
+    esac
+    previous=$word
+done
+exec "$(dirname "$0")/../bin/clang" --driver-mode={mode} "$@"
+"""
+_SCRIPTS = {
+    "serve": _SERVE,
+    "drivers/clang": _COMPILER.format(mode="gcc"),
+    "drivers/clang++": _COMPILER.format(mode="g++"),
+}
+
+
+@dataclass(frozen=True)
+class Kit:
+    archive: Path
+    key: str
+    distcc: tuple[str | Path, ...]
+    """The command that runs the client here."""
+
+
+def make_kit(toolchain: Toolchain, downloader: Downloader) -> Kit:
+    platform, cache = data.platform(), downloader.cache
+    suite = data.systems()[platform.emulator_system].suite
+    assert suite
+    with DebianIndex(cache, downloader.mirrors) as debian:
+        root = debian_root(downloader, debian.resolve(suite, host.debian_architecture(), platform.distributor))
+    folders = [*root.glob("lib/*-linux-gnu"), *root.glob("usr/lib/*-linux-gnu")]
+    # Debian's programs run with Debian's own C library, so they need none of the machine's.
+    loader = next(path for folder in folders for path in folder.glob("ld-linux*"))
+
+    def fill(folder: Path) -> None:
+        cache.listener(Step("Packing the compiler for the helpers"))
+        clang, distccd = toolchain.tool("clang"), root / "usr/bin/distccd"
+        files = {name: write_if_changed(folder / name, text, executable=True) for name, text in _SCRIPTS.items()}
+        files |= {"bin/clang": clang, "distcc/distccd": distccd, f"distcc/{loader.name}": loader}
+        files |= {f"lib/{path.name}": path for path in _libraries_of(clang, [toolchain.tools / "lib"])}
+        files |= {f"distcc/{path.name}": path for path in _libraries_of(distccd, folders)}
+        with tarfile.open(folder / "kit.tar.gz", "w:gz", compresslevel=1, dereference=True) as tar:
+            for name, path in files.items():
+                tar.add(path, name)
+
+    key = key_of(toolchain.tools.name, root.name, _SCRIPTS)
+    client = (loader, "--library-path", ":".join(map(str, folders)), root / "usr/bin/distcc")
+    return Kit(cache.ensure("kits", key, fill) / "kit.tar.gz", key, client)
+
+
+def _libraries_of(program: Path, folders: Sequence[Path]) -> list[Path]:
+    """Those that `folders` have, needed directly or not."""
+    found = [program]
+    for binary in found:
+        for name in needed_by(binary):
+            path = next((folder / name for folder in folders if (folder / name).exists()), None)
+            if path and path not in found:
+                found.append(path)
+    return found[1:]

@@ -1,0 +1,38 @@
+"""An sshd on loopback, and the system's ssh set up to reach only that."""
+
+import contextlib
+import getpass
+import os
+import shutil
+import socket
+import subprocess
+from types import SimpleNamespace
+
+
+@contextlib.contextmanager
+def ssh_server(folder, login_script):
+    """Yields its `address`, and the `path` on which ssh is the one that knows it."""
+    for key in ("host", "user"):
+        subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", folder / key], check=True)
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        port = free.getsockname()[1]
+    (folder / "login").write_text(login_script)
+    (folder / "sshd_config").write_text(
+        f"ListenAddress 127.0.0.1:{port}\nHostKey {folder}/host\nAuthorizedKeysFile {folder}/user.pub\n"
+        f"StrictModes no\nPidFile none\nPasswordAuthentication no\nUsePAM no\nForceCommand . {folder}/login\n"
+    )
+    (folder / "known").write_text(f"[127.0.0.1]:{port} {(folder / 'host.pub').read_text()}")
+    options = f"-F none -i {folder}/user -o UserKnownHostsFile={folder}/known -o BatchMode=yes"
+    (folder / "ssh").write_text(f'#!/bin/sh\nexec {shutil.which("ssh")} {options} "$@"\n')
+    (folder / "ssh").chmod(0o755)
+    if os.getuid() == 0:
+        os.makedirs("/run/sshd", exist_ok=True)
+    command = ["/usr/sbin/sshd", "-D", "-e", "-f", folder / "sshd_config"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE) as sshd:
+        try:
+            assert any(b"Server listening" in line for line in sshd.stderr)
+            address = f"ssh://{getpass.getuser()}@127.0.0.1:{port}"
+            yield SimpleNamespace(address=address, path=f"{folder}:{os.environ['PATH']}")
+        finally:
+            sshd.terminate()
