@@ -49,29 +49,15 @@ def install(machine: Machine, wheels: Sequence[Path], cache: Cache) -> Machine:
         for wheel in wheels:
             (links / wheel.name).symlink_to(wheel.resolve())
         names = sorted({package_of(wheel)[0] for wheel in wheels})
-        pip = [
-            "python3",
-            "-m",
-            "pip",
-            "install",
-            "--isolated",
-            "--no-index",
-            "--no-compile",
-            "--no-cache-dir",
-        ]
+        # pip runs none of the wheels' code, so all installations can share its bytecode, which is slow to make.
+        bytecode = machine.view / "pip-bytecode"
+        bytecode.mkdir(exist_ok=True)
+        settings = [f"TMPDIR={installation}", f"PYTHONPYCACHEPREFIX={bytecode}"]
+        options = ["--isolated", "--no-index", "--no-compile", "--no-cache-dir", "--find-links", str(links)]
         finished = machine.run(
-            [
-                "env",
-                f"TMPDIR={installation}",
-                *pip,
-                "--find-links",
-                links,
-                "--target",
-                installation / "site",
-                *names,
-            ],
+            ["env", *settings, "pip", "install", *options, "--target", installation / "site", *names],
             reads=[wheel.resolve() for wheel in wheels],
-            writes=[installation],
+            writes=[installation, bytecode],
         )
         if "No space left on device" in finished.output:
             raise disk_full(installation)
