@@ -17,7 +17,8 @@ _MENTION = re.compile(
 )
 # Cleanup code comes and goes with what the compiler happens to know about a callee's exceptions.
 _CLEANUP = re.compile(
-    r"D[012](B\w+)?Ev$|^_ZdlPv|^_ZdaPv|^llvm\.|^__clang_call_terminate$|^__cxa_(free_exception|guard_abort|end_c)"
+    r"D[012](B\w+)?Ev$|^_ZdlPv|^_ZdaPv|^llvm\.|^__clang_call_terminate$|^_ZSt8_Destroy"
+    r"|^__cxa_(free_exception|guard_abort|begin_catch|end_catch|rethrow)"
 )
 _PATH = re.compile(r"/[\w.+-]+(?:/+[\w.+-]+)+")
 
