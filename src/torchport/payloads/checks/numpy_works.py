@@ -1,4 +1,5 @@
 import io
+import itertools
 
 import numpy as np
 
@@ -10,6 +11,13 @@ def check_blas_in_each_type() -> None:
     for dtype in (np.complex64, np.complex128):
         assert np.array_equal((left * 1j).astype(dtype) @ right.astype(dtype), (left @ right) * 1j)
         assert np.vdot(np.array([1 + 2j, 3j], dtype), np.array([2 - 1j, 1], dtype)) == -8j
+
+
+def check_float32_products_of_every_shape_of_tile() -> None:
+    numbers = np.random.default_rng(1).integers(-9, 10, (20, 20))
+    for rows, columns, depth in itertools.product(range(2, 20), range(2, 20), (2, 3, 4, 9)):
+        left, right = numbers[:rows, :depth], numbers[-depth:, -columns:]
+        assert np.array_equal(left.astype(np.float32) @ right.astype(np.float32), left @ right), (rows, columns, depth)
 
 
 def check_it_uses_openblas() -> None:
