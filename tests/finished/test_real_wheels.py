@@ -72,14 +72,14 @@ def test_an_extension_compiled_by_gcc_links_through_the_wheels_cmake_files_and_r
     assert result.stdout == "[4.0, 2.0, 0.0]\none dimension, please\n", result.stderr
 
 
-def test_binaries_are_stripped_and_pytorchs_do_not_name_the_cache(dist):
+def test_binaries_are_stripped_and_do_not_name_the_cache(dist):
     cache = str(Cache.open().root).encode()
     for path in dist.glob("*linux*.whl"):
         with zipfile.ZipFile(path) as wheel:
             assert any("/licenses/LICENSE" in name for name in wheel.namelist())
             for name in wheel.namelist():
                 data = wheel.read(name)
-                assert cache not in data or not path.name.startswith("torch"), name
+                assert cache not in data, name
                 if data.startswith(b"\x7fELF"):
                     elf = ELFFile(io.BytesIO(data))
                     assert elf["e_machine"] == "EM_ARM" and elf.get_section_by_name(".symtab") is None, name

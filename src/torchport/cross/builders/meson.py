@@ -6,19 +6,41 @@ from pathlib import Path
 
 from torchport.cross.builders import ninja
 from torchport.cross.job import Job, OnFraction
-from torchport.system.files import empty_folder, write_if_changed
+from torchport.system.files import empty_folder, point_link, write_if_changed
 from torchport.system.process import shell_line
 
-REVISION = 1
+REVISION = 2
 INCREMENTAL = False
 _SITE = "/site"
+# Packing sets the run paths. Those of the work folder would stay behind as strings.
+_WITHOUT_RUN_PATHS = """\
+#!/bin/sh
+for word; do
+    shift
+    case $word in -Wl,-rpath,*) ;; *) set -- "$@" "$word" ;; esac
+done
+exec "$@"
+"""
+# Cython records a source's whole path unless it lies under the current folder, as this link makes it seem to.
+_CYTHON = """\
+#!/bin/sh
+for word; do
+    shift
+    case $word in {source}/*.pyx) word=source${{word#{source}}} ;; esac
+    set -- "$@" "$word"
+done
+exec cython "$@"
+"""
 
 
 def configure(job: Job) -> None:
     options = [f"-D{name}={value}" for name, value in job.options().items()]
     cross_file = write_if_changed(job.work / "cross.ini", _cross_file(job))
     fixed = ["--prefix=/", "--buildtype=release", "-Db_ndebug=true", "-Dpython.bytecompile=-1"]
-    job.run([*_meson(job), "setup", job.binary, job.source, f"--cross-file={cross_file}", *fixed, *options])
+    point_link(job.binary / "source", job.source)
+    cython = _CYTHON.format(source=shell_line([job.source.resolve()]))
+    env = {"CYTHON_FOR_BUILD": str(write_if_changed(job.work / "bin/relative-cython", cython, executable=True))}
+    job.run([*_meson(job), "setup", job.binary, job.source, f"--cross-file={cross_file}", *fixed, *options], env=env)
 
 
 def compile_fragile(job: Job) -> None:
@@ -43,10 +65,11 @@ def _meson(job: Job) -> list[str | Path]:
 
 def _cross_file(job: Job) -> str:
     isa = job.toolchain.isa
+    wrapper = write_if_changed(job.work / "bin/without-run-paths", _WITHOUT_RUN_PATHS, executable=True)
     sections: dict[str, dict[str, object]] = {
         "binaries": {
-            "c": job.cc,
-            "cpp": job.cxx,
+            "c": [str(wrapper), str(job.cc)],
+            "cpp": [str(wrapper), str(job.cxx)],
             "ar": "llvm-ar",
             "strip": "llvm-strip",
             "pkg-config": "pkg-config",
@@ -61,7 +84,8 @@ def _cross_file(job: Job) -> str:
         },
     }
     return "".join(
-        f"[{section}]\n" + "".join(f"{name} = {str(value)!r}\n" for name, value in entries.items())
+        f"[{section}]\n"
+        + "".join(f"{name} = {value if isinstance(value, list) else str(value)!r}\n" for name, value in entries.items())
         for section, entries in sections.items()
     )
 
