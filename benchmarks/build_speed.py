@@ -5,6 +5,7 @@
 Both sides are configured afresh, with the same options and targets. Configuring, generating code and
 precompiling headers are measured in full. Compiles are sampled, each with a chance in proportion to its
 expected cost, and batches are taken whole. Linking is left out of both.
+With --emulated, some files are also compiled by the target's own GCC under QEMU.
 """
 
 import argparse
@@ -24,8 +25,9 @@ from torchport.catalog.targets import load_target
 from torchport.cli.display import plain_lines
 from torchport.cross.builders import cmake
 from torchport.cross.builders.ninja import weight_of
+from torchport.cross.emulator import Emulator
 from torchport.cross.fastpath.apply import write_fast_graph
-from torchport.cross.gcc import write_gcc
+from torchport.cross.gcc import write_emulated_gcc, write_gcc
 from torchport.cross.job import Job
 from torchport.cross.source_tree import prepare_source
 from torchport.cross.workspace import Workspace, run_hook
@@ -104,7 +106,17 @@ def estimate(job: Job, steps: Sequence[Compile], weigh: Callable[[Compile], floa
     return Total(statistics.mean(totals), statistics.stdev(totals) / math.sqrt(len(totals)), len(steps), len(distinct))
 
 
-def measure(workspace: Workspace, scratch: Path, samples: int, jobs: int) -> dict[str, dict[str, Total]]:
+def emulation_slowdown(workspace: Workspace, stock: Job, steps: Sequence[Compile], count: int, jobs: int) -> float:
+    """How many times longer the same GCC takes under QEMU. It leaves `stock` with that compiler."""
+    chosen = random.Random(SEED).sample(steps, min(count, len(steps)))
+    print(f"Compiling {len(chosen)} with GCC under QEMU", file=sys.stderr)
+    crossed = sum(process.in_parallel(lambda step: compile_seconds(stock, step), chosen, jobs))
+    qemu = Emulator.unpack(workspace.lock.testbed, workspace.downloader).qemu
+    write_emulated_gcc(stock.toolchain.isa, qemu, workspace.downloader, stock.cc.parent)
+    return sum(process.in_parallel(lambda step: compile_seconds(stock, step), chosen, jobs)) / crossed
+
+
+def measure(workspace: Workspace, scratch: Path, samples: int, emulated: int, jobs: int) -> dict[str, object]:
     locked = workspace.lock.recipe_named(workspace.lock.install[0])
     for need in workspace.needed_by(locked):
         compile_recipe(workspace, need, jobs, Clock([need], jobs, workspace.cache.listener))
@@ -130,7 +142,8 @@ def measure(workspace: Workspace, scratch: Path, samples: int, jobs: int) -> dic
         files = [Path(line.split('"')[1]) for line in text.splitlines() if line.startswith('#include "')]
         return sum(file.stat().st_size + 10_000 for file in files)
 
-    return {
+    stock_batched = [step for step in stock_steps if step.output in batched]
+    parts = {
         "ours": {
             "configure and generate": our_setup,
             "precompiled headers": estimate(ours, headers, by_recipe, len(headers), jobs),
@@ -141,7 +154,7 @@ def measure(workspace: Workspace, scratch: Path, samples: int, jobs: int) -> dic
             "configure and generate": stock_setup,
             "batched files": estimate(
                 stock,
-                [step for step in stock_steps if step.output in batched],
+                stock_batched,
                 lambda step: Path(step.source).stat().st_size + 50_000,
                 2 * samples,
                 jobs,
@@ -151,9 +164,10 @@ def measure(workspace: Workspace, scratch: Path, samples: int, jobs: int) -> dic
             ),
         },
     }
+    return summarise(parts, emulation_slowdown(workspace, stock, stock_batched, emulated, jobs) if emulated else None)
 
 
-def summarise(parts: dict[str, dict[str, Total]]) -> dict[str, object]:
+def summarise(parts: dict[str, dict[str, Total]], slowdown: float | None) -> dict[str, object]:
     total = {side: sum(part.cpu_s for part in each.values()) for side, each in parts.items()}
     error = {side: math.hypot(*(part.error_s for part in each.values())) for side, each in parts.items()}
     speedup = total["stock"] / total["ours"]
@@ -162,6 +176,8 @@ def summarise(parts: dict[str, dict[str, Total]]) -> dict[str, object]:
         "speedup": round(speedup, 2),
         **{f"{side}_error_s": round(error[side]) for side in parts},
         "speedup_error": round(speedup * math.hypot(*(error[side] / total[side] for side in parts)), 2),
+        "qemu_slowdown": slowdown and round(slowdown, 1),
+        "speedup_over_qemu": slowdown and round(speedup * slowdown, 1),
         "seed": SEED,
         "parts": {
             side: {name: {key: round(value) for key, value in vars(part).items()} for name, part in each.items()}
@@ -175,17 +191,18 @@ def main() -> int:
     parser.add_argument("target", metavar="TARGET")
     parser.add_argument("--torch", metavar="V")
     parser.add_argument("--samples", type=int, default=8, help="compiles to draw from each part (default: 8)")
+    parser.add_argument("--emulated", type=int, default=0, metavar="N", help="files to compile under QEMU too")
     parser.add_argument("--jobs", type=int, default=min(host.cores(), 4))
     parser.add_argument("--json", action="store_true")
     options = parser.parse_args()
-    if options.samples < 2 or options.jobs < 1:
-        parser.error("an error bar needs --samples 2 or more, and --jobs must be 1 or more")
+    if options.samples < 2 or options.jobs < 1 or options.emulated < 0:
+        parser.error("--samples must be 2 or more for an error bar, --jobs 1 or more, and --emulated 0 or more")
     try:
         cache, mirrors = Cache.open(plain_lines()), Mirrors()
         with cache.in_use(), tempfile.TemporaryDirectory(dir=cache.scratch()) as scratch:
             lock = make_lock(load_target(options.target), torch_requirement(options.torch), cache, mirrors)
             workspace = Workspace(lock, Downloader(cache, mirrors))
-            result = summarise(measure(workspace, Path(scratch), options.samples, options.jobs))
+            result = measure(workspace, Path(scratch), options.samples, options.emulated, options.jobs)
     except TorchportError as error:
         print(f"error: {error}", file=sys.stderr)
         return error.exit_status
@@ -195,6 +212,8 @@ def main() -> int:
         for side in ("stock", "ours"):
             print(f"{side}: {result[f'{side}_cpu_s']} ± {result[f'{side}_error_s']} CPU seconds")
         print(f"speedup: {result['speedup']} ± {result['speedup_error']}")
+        if options.emulated:
+            print(f"speedup over GCC under QEMU: {result['speedup_over_qemu']}")
     return 0
 
 

@@ -1,29 +1,46 @@
-"""The cross GCC of the sysroot's own Debian, as a user's extension or a stock build would use."""
+"""The GCC of the sysroot's own Debian, as a user's extension or a stock build would use."""
 
 from pathlib import Path
 
 from torchport.catalog import data
 from torchport.cross.inputs import debian_root
 from torchport.cross.toolchain import Toolchain
+from torchport.model.machine import InstructionSet
 from torchport.sources.debian import DebianIndex
 from torchport.sources.download import Downloader
 from torchport.system import host
 from torchport.system.files import write_if_changed
 from torchport.system.process import shell_line
 
+_DRIVERS = {"cc": "gcc", "c++": "g++"}
+
 
 def write_gcc(toolchain: Toolchain, downloader: Downloader, folder: Path) -> None:
-    """Writes `cc` and `c++` into `folder`."""
+    """Writes `cc` and `c++` into `folder`. They are cross compilers."""
     isa = toolchain.isa
-    suite = data.systems()[isa.sysroot_system].suite
-    assert suite
-    with DebianIndex(downloader.cache, downloader.mirrors) as debian:
-        packages = debian.resolve(suite, host.debian_architecture(), [f"g++-{isa.gcc}-{isa.triple}"])
-    root = debian_root(downloader, packages)
+    root = _root_with(f"g++-{isa.gcc}-{isa.triple}", host.debian_architecture(), isa, downloader)
     # GCC's own libraries are under usr/lib. That Debian's glibc is not, so the host's is used.
     libraries = ":".join(map(str, root.glob("usr/lib/*-linux-gnu")))
     # The cross packages lack headers that the target's libc6-dev brings, such as the crypt.h of Python.h.
     flags = [f"--sysroot={root}", "-idirafter", f"{toolchain.sysroot}/usr/include", *isa.flags]
-    for name, driver in (("cc", "gcc"), ("c++", "g++")):
+    for name, driver in _DRIVERS.items():
         line = shell_line([root / f"usr/bin/{isa.triple}-{driver}-{isa.gcc}", *flags])
         write_if_changed(folder / name, f'#!/bin/sh\nLD_LIBRARY_PATH={libraries} exec {line} "$@"\n', executable=True)
+
+
+def write_emulated_gcc(isa: InstructionSet, qemu: Path, downloader: Downloader, folder: Path) -> None:
+    """As `write_gcc`, but they are the target's own compilers, run under QEMU."""
+    root = _root_with(f"g++-{isa.gcc}", isa.debian_architecture, isa, downloader)
+    emulate = [str(qemu), "-L", str(root)]
+    # The driver must start the compiler proper and the assembler under QEMU too.
+    flags = ["-wrapper", ",".join(emulate), f"-B{root}/usr/bin/", f"--sysroot={root}", *isa.flags]
+    for name, driver in _DRIVERS.items():
+        line = shell_line([*emulate, root / f"usr/bin/{isa.triple}-{driver}-{isa.gcc}", *flags])
+        write_if_changed(folder / name, f'#!/bin/sh\nexec {line} "$@"\n', executable=True)
+
+
+def _root_with(package: str, architecture: str, isa: InstructionSet, downloader: Downloader) -> Path:
+    suite = data.systems()[isa.sysroot_system].suite
+    assert suite
+    with DebianIndex(downloader.cache, downloader.mirrors) as debian:
+        return debian_root(downloader, debian.resolve(suite, architecture, [package]))

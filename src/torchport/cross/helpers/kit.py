@@ -6,13 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from torchport.catalog import data
-from torchport.cross.inputs import debian_root
+from torchport.cross.host_programs import debian_program
 from torchport.cross.toolchain import Toolchain
 from torchport.events import Step
 from torchport.formats.elf import needed_by
-from torchport.sources.debian import DebianIndex
 from torchport.sources.download import Downloader
-from torchport.system import host
 from torchport.system.files import key_of, write_if_changed
 
 _SERVE = """\
@@ -51,29 +49,21 @@ class Kit:
 
 
 def make_kit(toolchain: Toolchain, downloader: Downloader) -> Kit:
-    platform, cache = data.platform(), downloader.cache
-    suite = data.systems()[platform.emulator_system].suite
-    assert suite
-    with DebianIndex(cache, downloader.mirrors) as debian:
-        root = debian_root(downloader, debian.resolve(suite, host.debian_architecture(), platform.distributor))
-    folders = [*root.glob("lib/*-linux-gnu"), *root.glob("usr/lib/*-linux-gnu")]
-    # Debian's programs run with Debian's own C library, so they need none of the machine's.
-    loader = next(path for folder in folders for path in folder.glob("ld-linux*"))
+    cache, client = downloader.cache, debian_program(downloader, data.platform().distributor, "distcc")
 
     def fill(folder: Path) -> None:
         cache.listener(Step("Packing the compiler for the helpers"))
-        clang, distccd = toolchain.tool("clang"), root / "usr/bin/distccd"
+        clang, distccd = toolchain.tool("clang"), client.root / "usr/bin/distccd"
         files = {name: write_if_changed(folder / name, text, executable=True) for name, text in _SCRIPTS.items()}
-        files |= {"bin/clang": clang, "distcc/distccd": distccd, f"distcc/{loader.name}": loader}
+        files |= {"bin/clang": clang, "distcc/distccd": distccd, f"distcc/{client.loader.name}": client.loader}
         files |= {f"lib/{path.name}": path for path in _libraries_of(clang, [toolchain.tools / "lib"])}
-        files |= {f"distcc/{path.name}": path for path in _libraries_of(distccd, folders)}
+        files |= {f"distcc/{path.name}": path for path in _libraries_of(distccd, client.library_folders)}
         with tarfile.open(folder / "kit.tar.gz", "w:gz", compresslevel=1, dereference=True) as tar:
             for name, path in files.items():
                 tar.add(path, name)
 
-    key = key_of(toolchain.tools.name, root.name, _SCRIPTS)
-    client = (loader, "--library-path", ":".join(map(str, folders)), root / "usr/bin/distcc")
-    return Kit(cache.ensure("kits", key, fill) / "kit.tar.gz", key, client)
+    key = key_of(toolchain.tools.name, client.root.name, _SCRIPTS)
+    return Kit(cache.ensure("kits", key, fill) / "kit.tar.gz", key, client.command)
 
 
 def _libraries_of(program: Path, folders: Sequence[Path]) -> list[Path]:

@@ -1,0 +1,141 @@
+"""Counts the instructions that finished wheels execute on the target's CPU, against a baseline.
+
+    python benchmarks/runtime.py BOARD:SYSTEM [--with DIR] --json
+
+The baseline is the same wheels with Debian's OpenBLAS swapped in, which is what a stock build gets.
+Everything runs on one thread. Memory is the guest's alone, and is the most that it has held up to a case's end.
+"""
+
+import argparse
+import json
+import re
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from torchport import TorchportError
+from torchport.catalog.buildable import debian_with_python
+from torchport.catalog.targets import load_target
+from torchport.cli.display import plain_lines, print_table
+from torchport.cross.host_programs import debian_program
+from torchport.cross.inputs import debian_root
+from torchport.cross.installation import install, wheels_in
+from torchport.cross.machine import Machine
+from torchport.cross.toolchain import Toolchain
+from torchport.cross.trust import require_consent
+from torchport.errors import BuildError
+from torchport.model.lock import LOCK_NAME
+from torchport.model.target import Target
+from torchport.sources.debian import DebianIndex
+from torchport.sources.download import Downloader
+from torchport.sources.mirrors import Mirrors
+from torchport.stages.lock import make_testbed
+from torchport.stages.output import read_lock
+from torchport.system import host, process
+from torchport.system.cache import Cache
+
+GUEST = Path(__file__).resolve().parent / "guest"
+# QEMU is told to keep the guest's addresses here, apart from its own.
+GUEST_START, GUEST_SIZE = 1 << 36, 1 << 32
+SETTINGS = ("OMP_NUM_THREADS=1", "OPENBLAS_NUM_THREADS=1", "PYTHONHASHSEED=0")
+
+
+@dataclass(frozen=True)
+class Counted:
+    instructions: int
+    peak_mb: int
+
+
+def read_marks(output: str) -> dict[str, Counted]:
+    found = re.findall(r"^@case (\w+)\n\n@mark (\d+) \d+\n.*?^@mark (\d+) (\d+)$", output, re.M | re.S)
+    return {name: Counted(int(end) - int(start), int(peak_kb) >> 10) for name, start, end, peak_kb in found}
+
+
+def debian_blas(target: Target, machine: Machine, toolchain: Toolchain, downloader: Downloader, links: Path) -> Path:
+    """Fills `links` with Debian's OpenBLAS under the names of ours, and returns the root that holds it."""
+    suite = debian_with_python(target).suite
+    assert suite and machine.installation
+    with DebianIndex(downloader.cache, downloader.mirrors) as debian:
+        packages = debian.resolve(suite, toolchain.isa.debian_architecture, ["libopenblas0-pthread"])
+    root = debian_root(downloader, packages)
+    libraries = toolchain.library_folders(root)[0]
+    for name in {path.name for path in machine.installation.glob("site/*.libs/libopenblas*")}:
+        (links / name).symlink_to(libraries / "openblas-pthread/libopenblas.so.0")
+    (links / "libgfortran.so.5").symlink_to(libraries / "libgfortran.so.5")
+    return root
+
+
+def measure(target: Target, folder: Path, downloader: Downloader, scratch: Path) -> dict[str, dict[str, Counted]]:
+    cache, wheels = downloader.cache, wheels_in(folder)
+    toolchain = Toolchain.unpack(read_lock(folder / LOCK_NAME), downloader)
+    testbed = make_testbed(target, cache, downloader.mirrors)
+    machine = Machine.unpack(testbed, downloader)
+    if not machine.isolated:
+        require_consent(cache, wheels, False)
+    machine = install(machine, wheels, cache)
+    # The static QEMU that the tests use takes no plug-ins.
+    qemu = debian_program(downloader, ["qemu-user"], testbed.qemu)
+    plugin = scratch / "count.so"
+    process.output_of(
+        [toolchain.tool("clang"), "-O2", "-fuse-ld=lld", "-fPIC", "-shared", GUEST / "count.c", "-o", plugin]
+    )
+    (links := scratch / "debian").mkdir()
+    debian = debian_blas(target, machine, toolchain, downloader, links)
+
+    def count(side: str) -> dict[str, Counted]:
+        settings = [*SETTINGS, *([f"LD_LIBRARY_PATH={links}"] if side == "baseline" else [])]
+        command = [
+            *(*qemu.command, "-cpu", machine.emulation.model, "-L", machine.view, "-B", hex(GUEST_START)),
+            *("-plugin", f"{plugin},guest={GUEST_START:x}-{GUEST_START + GUEST_SIZE:x}"),
+            *(word for setting in settings for word in ("-E", setting)),
+            *(machine.python_home / "bin/python3", GUEST / "cases.py"),
+        ]
+        finished = machine.run(command, reads=[qemu.root, scratch, debian, GUEST])
+        if finished.status:
+            raise BuildError(f"The cases failed on {side}:\n{finished.output[-2000:]}")
+        loaded = re.findall(r"^@blas (.*)", finished.output, re.M)
+        if not loaded or any((debian.name in path) != (side == "baseline") for path in loaded):
+            raise BuildError(f"The run for {side} loaded the wrong OpenBLAS: {loaded}")
+        return read_marks(finished.output)
+
+    print("Compiling Python's bytecode, which pip does on a board", file=sys.stderr)
+    machine.run(["python3", "-c", "import torch, torchvision; torch.optim.SGD([torch.ones(1)])"])
+    print("Counting", file=sys.stderr)
+    sides = ("ours", "baseline")
+    return dict(zip(sides, process.in_parallel(count, sides, host.cores()), strict=True))
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("target", metavar="TARGET")
+    parser.add_argument("--with", dest="folder", type=Path, default=Path("dist"), metavar="DIR", help="default: dist")
+    parser.add_argument("--json", action="store_true")
+    options = parser.parse_args()
+    try:
+        cache = Cache.open(plain_lines())
+        with cache.in_use(), tempfile.TemporaryDirectory(dir=cache.scratch()) as scratch:
+            sides = measure(load_target(options.target), options.folder, Downloader(cache, Mirrors()), Path(scratch))
+    except TorchportError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return error.exit_status
+    cases = {
+        name: {
+            "instructions": ours.instructions,
+            "baseline_instructions": sides["baseline"][name].instructions,
+            "ratio": round(ours.instructions / sides["baseline"][name].instructions, 3),
+            "peak_mb": ours.peak_mb,
+            "baseline_peak_mb": sides["baseline"][name].peak_mb,
+        }
+        for name, ours in sides["ours"].items()
+    }
+    if options.json:
+        print(json.dumps(cases, indent=1))
+    else:
+        heading = ["case", *next(iter(cases.values()))]
+        print_table([heading, *([name, *(f"{each:,}" for each in case.values())] for name, case in cases.items())])
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

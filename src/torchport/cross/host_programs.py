@@ -1,0 +1,40 @@
+"""Debian's programs for the host that no result depends on, and that the lock therefore does not pin."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from torchport.catalog import data
+from torchport.cross.inputs import debian_root
+from torchport.sources.debian import DebianIndex
+from torchport.sources.download import Downloader
+from torchport.system import host
+
+
+@dataclass(frozen=True)
+class DebianProgram:
+    """It runs with Debian's own C library, so it needs none of the machine's."""
+
+    root: Path
+    name: str
+
+    @property
+    def library_folders(self) -> list[Path]:
+        return [*self.root.glob("lib/*-linux-gnu"), *self.root.glob("usr/lib/*-linux-gnu")]
+
+    @property
+    def loader(self) -> Path:
+        return next(path for folder in self.library_folders for path in folder.glob("ld-linux*"))
+
+    @property
+    def command(self) -> tuple[str | Path, ...]:
+        folders = ":".join(map(str, self.library_folders))
+        return (self.loader, "--library-path", folders, self.root / "usr/bin" / self.name)
+
+
+def debian_program(downloader: Downloader, packages: Sequence[str], name: str) -> DebianProgram:
+    suite = data.systems()[data.platform().emulator_system].suite
+    assert suite
+    with DebianIndex(downloader.cache, downloader.mirrors) as debian:
+        files = debian.resolve(suite, host.debian_architecture(), packages)
+    return DebianProgram(debian_root(downloader, files), name)
