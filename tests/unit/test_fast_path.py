@@ -1,7 +1,9 @@
+from types import SimpleNamespace
+
 from hypothesis import given
 from hypothesis import strategies as st
 
-from torchport.cross.fastpath.apply import batch_text
+from torchport.cross.fastpath.apply import batch_text, steps_by_file
 from torchport.cross.fastpath.choose import choose_batches, defined_names, still_allowed
 from torchport.formats.llvm_ir import read_definitions
 from torchport.formats.ninja import read_graph, replace_inputs
@@ -36,6 +38,19 @@ def test_the_graph_knows_what_a_target_compiles(tmp_path):
 def test_a_batch_takes_the_place_of_its_files_in_the_link():
     text = replace_inputs(GRAPH, {"a.dir/a.o": "batch.o", "a.dir/b.o": ""})
     assert text == GRAPH.replace("__a a.dir/a.o a.dir/b.o |", "__a batch.o |")
+
+
+def test_a_wrapper_stands_for_the_file_that_it_includes_unless_two_do(tmp_path):
+    wrappers = {"a.DEFAULT.cpp": "a.cpp", "b.DEFAULT.cpp": "b.cpp", "b.AVX2.cpp": "b.cpp"}
+    for name, real in wrappers.items():
+        (tmp_path / name).write_text(f'#include "{tmp_path}/src/{real}"')
+    (tmp_path / "generated.cpp").write_text(f'#include "{tmp_path}/src/c.cpp"\nint more;')
+    names = [*wrappers, "generated.cpp"]
+    text = "".join(f"build {name}.o: CXX_COMPILER__a {tmp_path}/{name}\n" for name in names)
+    (tmp_path / "build.ninja").write_text(text)
+    job = SimpleNamespace(source=tmp_path / "src", recipe=SimpleNamespace(targets=[f"{name}.o" for name in names]))
+    steps = steps_by_file(job, read_graph(tmp_path / "build.ninja"))
+    assert {name: step.output for name, step in steps.items()} == {"a.cpp": "a.DEFAULT.cpp.o"}
 
 
 def test_a_files_macros_end_with_it(tmp_path):

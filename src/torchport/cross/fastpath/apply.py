@@ -1,5 +1,6 @@
 """Rewrites CMake's build graph to compile stored batches, with precompiled headers."""
 
+import os
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -44,9 +45,16 @@ def steps_by_file(job: Job, graph: Graph) -> dict[str, Compile]:
     """By path in the source tree. A file that several targets compile is left out."""
     found: dict[str, list[Compile]] = {}
     for step in graph.compiles_for(job.recipe.targets):
-        if step.source.startswith(f"{job.source}/"):
-            found.setdefault(step.source.removeprefix(f"{job.source}/"), []).append(step)
+        if (source := _real_source(Path(step.source))).is_relative_to(job.source):
+            found.setdefault(str(source.relative_to(job.source)), []).append(step)
     return {name: steps[0] for name, steps in found.items() if len(steps) == 1}
+
+
+def _real_source(file: Path) -> Path:
+    """CMake compiles a file with other flags through a wrapper that only includes it."""
+    small = file.is_file() and file.stat().st_size < 4096
+    wrapped = re.fullmatch(rb'#include "(/[^"]*)"\s*', file.read_bytes()) if small else None
+    return Path(os.fsdecode(wrapped[1])) if wrapped else file
 
 
 def write_fast_graph(job: Job) -> str:
