@@ -1,0 +1,105 @@
+"""Compiles C and C++ for the chip, with the clang and lld that the ziglang package holds."""
+
+import functools
+import importlib.metadata
+from collections.abc import Sequence
+from pathlib import Path
+
+from torchport_devices import artifacts
+from torchport_devices.artifacts import CompileError, run_tool
+
+_ZIGLANG = importlib.metadata.distribution("ziglang")
+_ZIG = Path(str(_ZIGLANG.locate_file("ziglang/zig")))
+_LIB = _ZIG.with_name("lib")
+_MUSL = _LIB / "libc/musl"
+_HERE = Path(__file__).parent
+_SUPPORT, _INCLUDE = _HERE / "support", _HERE / "include"
+
+_CLANG = (_ZIG, "clang", "--target=riscv32-unknown-elf", "-march=rv32imaf", "-mabi=ilp32f")
+_C_HEADERS = ("include", "libc/include/riscv32-linux-musl", "libc/include/generic-musl")
+_C_FLAGS = (
+    *("-O2", "-nostdinc", "-fno-math-errno", "-fno-strict-aliasing", "-fwrapv", "-ffunction-sections"),
+    *("-fdata-sections", "-msmall-data-limit=0", f"-I{_INCLUDE}"),
+    *(f"-isystem{_LIB / folder}" for folder in _C_HEADERS),
+)
+# zig leaves out libc++'s configuration header, and gives these in its place.
+_LIBCXX_SETTINGS = """ABI_VERSION=1 ABI_NAMESPACE=__1 HAS_THREADS=0 HAS_MONOTONIC_CLOCK=0 HAS_TERMINAL=0 HAS_MUSL_LIBC=1
+    HAS_VENDOR_AVAILABILITY_ANNOTATIONS=0 HAS_FILESYSTEM=0 HAS_RANDOM_DEVICE=0 HAS_LOCALIZATION=0 HAS_UNICODE=0
+    HAS_WIDE_CHARACTERS=0 HAS_TIME_ZONE_DATABASE=0 PSTL_BACKEND_SERIAL HARDENING_MODE=_LIBCPP_HARDENING_MODE_NONE"""
+_CXX_FLAGS = (
+    *("-std=gnu++17", "-D_GNU_SOURCE", "-fno-exceptions", "-fno-rtti", "-fno-threadsafe-statics"),
+    f"-isystem{_LIB / 'libcxx/include'}",
+    *(f"-D_LIBCPP_{setting}" for setting in _LIBCXX_SETTINGS.split()),
+)
+
+# What zig's compiler runtime lacks of libm, and what these need in turn.
+_MUSL_FUNCTIONS = "acos acosh asin asinh atan atan2 atanh cbrt cosh erf expm1 hypot log1p pow rint sinh tanh __expo2"
+_MUSL_ERRORS = "__math_invalid __math_oflow __math_uflow __math_xflow"
+_MUSL_FILES = [name + suffix for name in f"{_MUSL_FUNCTIONS} {_MUSL_ERRORS}".split() for suffix in ("", "f")]
+_MUSL_FILES += ["exp_data", "exp2f_data", "pow_data", "powf_data"]
+_MUSL_HEADERS = ("arch/riscv32", "arch/generic", "src/include", "src/internal")
+
+
+def _assemble(listing: Path) -> Path:
+    """Compilers use mulh for division by constants and for 64-bit products. The macros turn it into a call."""
+    listing.write_bytes((_SUPPORT / "no_mulh.s").read_bytes() + listing.read_bytes())
+    run_tool(*_CLANG, "-c", listing, "-o", listing.with_suffix(".o"))
+    return listing.with_suffix(".o")
+
+
+def _make_support_library(archive: Path) -> None:
+    folder = archive.parent
+    run_tool(
+        *(_ZIG, "build-obj", _LIB / "compiler_rt.zig", "-target", "riscv32-freestanding-none", "-j1", "-fstrip"),
+        *("-mcpu", "generic_rv32+m+a+f", "-OReleaseSmall", "-ffunction-sections", "-fdata-sections", "-fno-builtin"),
+        *("-fsingle-threaded", "-fno-emit-bin", "-femit-asm=compiler_rt.s", "--cache-dir", folder),
+        *("--global-cache-dir", folder),
+        folder=folder,
+    )
+    musl_flags = ["-w", "-ffreestanding", "-ffp-contract=off", "-D_XOPEN_SOURCE=700"]
+    musl_flags += [f"-I{_MUSL / headers}" for headers in _MUSL_HEADERS]
+    musl_sources = [_MUSL / f"src/math/{name}.c" for name in _MUSL_FILES]
+    run_tool(*_CLANG, *_C_FLAGS, *musl_flags, "-S", *musl_sources, folder=folder)
+    run_tool(*_CLANG, *_C_FLAGS, "-S", *sorted(_SUPPORT.glob("*.c")), folder=folder)
+    run_tool(_ZIG, "ar", "rcs", archive, *map(_assemble, sorted(folder.glob("*.s"))))
+
+
+@functools.cache
+def _fingerprint() -> str:
+    files = [*_SUPPORT.iterdir(), _INCLUDE / "bsg_manycore.h"]
+    flags = [flag for flag in _C_FLAGS if not flag.startswith(("-I", "-isystem"))]
+    return artifacts.digest(_ZIGLANG.version, artifacts.digest_files(files), flags, _MUSL_FILES)
+
+
+def _link(listing: Path, output: Path) -> None:
+    support = artifacts.cached("libhb_support.a", _fingerprint(), _make_support_library)
+    # Exporting the program's own functions keeps each of them as a kernel, while unused library code is dropped.
+    keep = ("--gc-sections", "--export-dynamic", "--exclude-libs=ALL", "--entry=0", "--nmagic", "--discard-all")
+    try:
+        run_tool(_ZIG, "ld.lld", "--threads=1", *keep, "-T", _SUPPORT / "link.ld", _assemble(listing), support, "-o", output)
+    except CompileError as error:
+        raise CompileError(str(error).replace(f"{output.parent}/", "")) from None
+
+
+def compile_source(source: str) -> bytes:
+    """The ELF file of a generated C program, which includes at most bsg_manycore.h."""
+
+    def make(output: Path) -> None:
+        output.with_suffix(".c").write_text(source)
+        run_tool(*_CLANG, *_C_FLAGS, "-w", "-S", output.with_suffix(".c"), "-o", output.with_suffix(".s"))
+        _link(output.with_suffix(".s"), output)
+
+    return artifacts.cached("kernel.elf", artifacts.digest(_fingerprint(), source), make).read_bytes()
+
+
+def compile_file(path: Path, flags: Sequence[str]) -> bytes:
+    """The ELF file of a user's program. Keyed by the preprocessed text, so that an edit to a header counts."""
+    is_c = path.suffix == ".c"
+    command = (*_CLANG, *(("-xc",) if is_c else ("-xc++", *_CXX_FLAGS)), *_C_FLAGS, *flags, path.absolute())
+
+    def make(output: Path) -> None:
+        run_tool(*command, "-S", "-o", output.with_suffix(".s"))
+        _link(output.with_suffix(".s"), output)
+
+    key = artifacts.digest(_fingerprint(), is_c, flags, run_tool(*command, "-E", "-P"))
+    return artifacts.cached("kernel.elf", key, make).read_bytes()

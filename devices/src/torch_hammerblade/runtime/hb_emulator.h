@@ -1,0 +1,32 @@
+/* What the emulator offers beyond CUDA-lite. Calls that take a device act on its default pod. */
+#pragma once
+#include "bsg_manycore_cuda.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct {
+    uint64_t instructions, local_accesses, remote_accesses, dram_accesses, atomics, barriers;
+} hb_counters_t;
+
+typedef struct {
+    int reported; /* the kernel itself gave up, as hb_assert does */
+    int x, y;     /* the tile, or -1 */
+    uint32_t pc;
+    char message[256];
+} hb_fault_t;
+
+/* For devices that are opened later. The defaults are 1 GiB and one pod. */
+int hb_emulator_configure(uint32_t dram_megabytes, int pods);
+int hb_emulator_set_mesh(hb_mc_device_t *device, hb_mc_dimension_t mesh);
+/* One entry a tile, row by row, since the program was loaded. */
+const hb_counters_t *hb_emulator_counters(hb_mc_device_t *device);
+/* What the tiles have printed since the program was loaded. */
+const char *hb_emulator_output(hb_mc_device_t *device);
+/* Why the latest call that failed did so. */
+const hb_fault_t *hb_emulator_fault(void);
+
+#ifdef __cplusplus
+}
+#endif

@@ -1,0 +1,126 @@
+"""What a device gives the operator layer: copies to and from the host, parallel loops, and matrix products."""
+
+import enum
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
+
+import torch
+
+# The names that kernels use. A bool is stored as a u8.
+C_TYPES = {
+    torch.bool: "bool",
+    torch.uint8: "u8",
+    torch.int8: "i8",
+    torch.int16: "i16",
+    torch.int32: "i32",
+    torch.int64: "i64",
+    torch.float32: "f32",
+    torch.float64: "f64",
+}
+
+
+class Unsupported(NotImplementedError):
+    """The device lacks an operator, or this use of one."""
+
+
+class RequirementFailed(Exception):
+    """A kernel's REQUIRE met a false condition."""
+
+
+class Role(enum.Enum):
+    POINTER = "points at the item's element of a tensor"
+    INDEX = "an int that is linear in the item's coordinates"
+    SCALAR = "the same value for every item"
+    TYPE = "a name for a type"
+
+
+class Parameter(NamedTuple):
+    name: str
+    role: Role
+    dtype: torch.dtype
+
+
+class Loop(NamedTuple):
+    """Statements to run once for each item of a grid, in any order.
+
+    They are in the common subset of C and OpenCL C, and may use prelude.h, REQUIRE(condition) and `return`.
+    """
+
+    body: str
+    parameters: tuple[Parameter, ...]
+
+
+class Axis(NamedTuple):
+    """One dimension of a contraction, with its stride in each operand."""
+
+    size: int
+    out: int
+    left: int
+    right: int
+
+
+class Contraction(NamedTuple):
+    """out[batch, rows, columns] = the sum over depth of left[batch, rows, depth] * right[batch, depth, columns].
+
+    Each of the four is any number of axes, none of them empty, and `out` is dense.
+    """
+
+    out: torch.Tensor
+    left: torch.Tensor
+    right: torch.Tensor
+    batch: Sequence[Axis]
+    rows: Sequence[Axis]
+    columns: Sequence[Axis]
+    depth: Sequence[Axis]
+
+
+class Backend(Protocol):
+    """A device sees tensors as offsets into `capacity` bytes: see `offset_of`."""
+
+    name: str
+    capacity: int
+    advice_when_full: str
+    advice_when_missing: str
+
+    @property
+    def lanes(self) -> int:
+        """How many items keep the device busy."""
+
+    def write(self, offset: int, host_address: int, size: int) -> None: ...
+
+    def read(self, offset: int, host_address: int, size: int) -> None: ...
+
+    def run(
+        self, loop: Loop, sizes: Sequence[int], strides: Sequence[Sequence[int]], values: Sequence[torch.Tensor | float]
+    ) -> None:
+        """`sizes` is innermost first. strides[d] has an entry a pointer or index, `values` one a pointer or scalar."""
+
+    def contract(self, contraction: Contraction) -> None: ...
+
+
+_active: tuple[Backend, int]
+
+
+def activate(backend: Backend, base_address: int) -> None:
+    global _active
+    _active = backend, base_address
+
+
+def active() -> Backend:
+    return _active[0]
+
+
+def offset_of(tensor: torch.Tensor) -> int:
+    """Where a tensor starts in the device's memory. One with no storage is at 0."""
+    if tensor.device.type != _active[0].name:
+        raise RuntimeError(
+            f"Expected all tensors to be on the same device, but found {_active[0].name}:0 and {tensor.device}. "
+            f'Move it with .to("{_active[0].name}").'
+        )
+    return max(tensor.data_ptr() - _active[1], 0)
+
+
+def c_type(dtype: torch.dtype) -> str:
+    if dtype not in C_TYPES:
+        raise Unsupported(f"it does not compute in {dtype}; convert the tensor on the CPU, with .float()")
+    return C_TYPES[dtype]

@@ -1,0 +1,39 @@
+"""Makes a backend PyTorch's one plug-in device."""
+
+import importlib
+from types import ModuleType
+
+import torch
+
+from . import backend, dispatch, shim
+
+_registrations: list[torch.library.Library] = []  # they lapse when collected
+
+
+def _byteswap(storage: torch.UntypedStorage, dtype: torch.dtype) -> None:
+    """torch's own would reach through the device's pointer."""
+    if storage.device.type != backend.active().name:
+        return _host_byteswap(storage, dtype)
+    copy = storage.cpu()
+    _host_byteswap(copy, dtype)
+    storage.copy_(copy)
+    return None
+
+
+_host_byteswap = torch.UntypedStorage.byteswap
+
+
+def register(device: backend.Backend, module: ModuleType) -> None:
+    taken = torch._C._get_privateuse1_backend_name()
+    if taken != "privateuseone":
+        raise ImportError(
+            f"PyTorch takes one plug-in device in a process, and this one has {taken}. "
+            f"Use {device.name} from another process."
+        )
+    backend.activate(device, shim.register(device.capacity, device.advice_when_full))
+    torch.utils.rename_privateuse1_backend(device.name)
+    torch._register_device_module(device.name, module)
+    torch.utils.generate_methods_for_privateuse1_backend(for_storage=True)
+    torch.UntypedStorage.byteswap = _byteswap  # type: ignore[method-assign, assignment]
+    _registrations.append(dispatch.install_fallback())
+    importlib.import_module(".operators", __package__)
