@@ -8,6 +8,7 @@ import torch
 
 from torchport_devices import dispatch
 from torchport_devices.backend import Contraction, Loop, RequirementFailed, Role, offset_of
+from torchport_devices.scalars import pack_scalar
 
 from . import _codegen
 from ._machine import ARGUMENTS, TENSORS, KernelGaveUp, Program, machine
@@ -50,7 +51,7 @@ class HammerBlade:
     ) -> None:
         valued = (parameter for parameter in loop.parameters if parameter.role in (Role.POINTER, Role.SCALAR))
         fields = b"".join(
-            words(address_of(value), 0) if isinstance(value, torch.Tensor) else _codegen.pack_scalar(value, each.dtype)
+            words(address_of(value), 0) if isinstance(value, torch.Tensor) else pack_scalar(value, each.dtype)
             for each, value in zip(valued, values, strict=True)
         )
         axes = b"".join(words(size, *steps) for size, steps in zip(sizes, strides, strict=True))

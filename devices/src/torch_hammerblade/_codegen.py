@@ -1,26 +1,19 @@
 """Writes the C programs of the built-in operators, and lays out their arguments."""
 
 import functools
-import math
 import string
-import struct
-from collections.abc import Callable
 from pathlib import Path
 
-import numpy as np
 import torch
 
 import torchport_devices
 from torchport_devices.backend import Loop, Role, c_type
+from torchport_devices.scalars import stored_type
 
 from . import _toolchain
 
 _KERNELS = Path(__file__).with_name("kernels")
 _PRELUDE = (_KERNELS / "scalars.h").read_text() + Path(torchport_devices.__file__).with_name("prelude.h").read_text()
-
-
-def _stored_type(dtype: torch.dtype) -> str:
-    return "u8" if dtype == torch.bool else c_type(dtype)
 
 
 def _loop_source(loop: Loop) -> str:
@@ -32,7 +25,7 @@ def _loop_source(loop: Loop) -> str:
         if role is Role.TYPE:
             continue
         # The prefix keeps the body's names apart from the template's.
-        kind, own = _stored_type(dtype) + " *" * (role is Role.POINTER), f"the_{name}"
+        kind, own = stored_type(dtype) + " *" * (role is Role.POINTER), f"the_{name}"
         parts["parameters"].append(f"{kind} {name}")
         parts["names"].append(own)
         if role is not Role.INDEX:
@@ -64,24 +57,3 @@ def block_size(dtype: torch.dtype) -> int:
 def contraction_elf(dtype: torch.dtype) -> bytes:
     settings = f"typedef {c_type(dtype)} T;\n#define BLOCK {block_size(dtype)}\n"
     return _toolchain.compile_source(_PRELUDE + settings + (_KERNELS / "contract.c").read_text())
-
-
-def _pack_float(value: float) -> bytes:
-    with np.errstate(over="ignore"):
-        return np.float32(value).tobytes().ljust(8, b"\0")
-
-
-def _pack_integer(value: float) -> bytes:
-    return (int(value) % 2**64 if math.isfinite(value) else 2**63).to_bytes(8, "little")
-
-
-_PACKERS: dict[torch.dtype, Callable[[float], bytes]] = {
-    torch.float32: _pack_float,
-    torch.float64: struct.Struct("<d").pack,
-    torch.bool: lambda value: _pack_integer(bool(value)),
-}
-
-
-def pack_scalar(value: float, dtype: torch.dtype) -> bytes:
-    """Eight bytes, with the value at their start."""
-    return _PACKERS.get(dtype, _pack_integer)(value)

@@ -71,7 +71,9 @@ class Machine:
         check_error(self._calls.hb_emulator_configure(megabytes, 1))
         check_error(self._calls.hb_mc_device_init_custom_dimensions(self._device, b"torch", 0, Dimension(*self.mesh)))
         os.register_at_fork(
-            before=self.lock.acquire, after_in_parent=self.lock.release, after_in_child=self.lock._at_fork_reinit  # type: ignore[attr-defined]
+            before=self.lock.acquire,
+            after_in_parent=self.lock.release,
+            after_in_child=self.lock._at_fork_reinit,  # type: ignore[attr-defined]
         )
 
     @property

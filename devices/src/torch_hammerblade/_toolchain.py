@@ -73,10 +73,9 @@ def _fingerprint() -> str:
 
 def _link(listing: Path, output: Path) -> None:
     support = artifacts.cached("libhb_support.a", _fingerprint(), _make_support_library)
-    # Exporting the program's own functions keeps each of them as a kernel, while unused library code is dropped.
-    keep = ("--gc-sections", "--export-dynamic", "--exclude-libs=ALL", "--entry=0", "--nmagic", "--discard-all")
+    flags = ("--threads=1", "--gc-sections", "--entry=0", "--nmagic", "--discard-all", "-T", _SUPPORT / "link.ld")
     try:
-        run_tool(_ZIG, "ld.lld", "--threads=1", *keep, "-T", _SUPPORT / "link.ld", _assemble(listing), support, "-o", output)
+        run_tool(_ZIG, "ld.lld", *flags, _assemble(listing), support, "-o", output)
     except CompileError as error:
         raise CompileError(str(error).replace(f"{output.parent}/", "")) from None
 

@@ -22,10 +22,13 @@ _SHAPE_RULES = torch._C.DispatchKey.CompositeExplicitAutogradNonFunctional
 
 library = torch.library.Library("aten", "IMPL")
 
+# A device may set this before it registers, to put something of its own in front of each dense operator.
+wrap: Callable[[OpOverload, Callable[..., Any]], Callable[..., Any]] | None = None
+
 
 class _Call(threading.local):
     outermost: str | None = None
-    outputs_prepared = False
+    prepared: OpOverload | None = None  # the operator whose outputs torch's rules are making
 
 
 _call = _Call()
@@ -53,14 +56,13 @@ def _install(op: OpOverload, kernel: Callable[..., Any], key: str = DENSE) -> No
         except Unsupported as reason:
             return fallback.run(op, args, kwargs, str(reason))
         finally:
-            _call.outermost, _call.outputs_prepared = None, False
+            _call.outermost = None
 
-    library.impl(op, enter, key)
+    library.impl(op, wrap(op, enter) if wrap and key == DENSE else enter, key)
 
 
 def install_fallback() -> torch.library.Library:
     def missing(op: OpOverload, *args: Any, **kwargs: Any) -> Any:
-        _call.outputs_prepared = False
         if _call.outermost:
             raise Unsupported(f"it needs {op.name()}, which the device lacks")
         return fallback.run(op, args, kwargs, "the device lacks this operator")
@@ -111,7 +113,24 @@ def check_output(out: Tensor, dtype: torch.dtype) -> None:
         raise RuntimeError("more than one element of the written-to tensor refers to a single memory location")
 
 
-def _through_copy(functional: OpOverload, names: list[str]) -> Callable[..., Any]:
+def _numbers_as_tensors(op: OpOverload, call: Callable[..., Any]) -> Callable[..., Any]:
+    """A number that torch wrapped as a tensor reaches Python bare, and few operators take it back so."""
+    types = [kind for _, kind in _inputs(op)]
+    if types[:2] != ["Tensor", "Tensor"] or torch._C._should_allow_numbers_as_tensors(op._opname):
+        return call
+
+    def wrap(value: Any, other: Any) -> Any:
+        if isinstance(value, Tensor):
+            return value
+        exact = torch.tensor(value, dtype=torch.float64 if isinstance(value, float) else None, device="cpu")
+        return exact.to(torch.result_type(value, other))
+
+    return lambda a, b, *args, **kwargs: call(wrap(a, b), wrap(b, a), *args, **kwargs)
+
+
+def _through_copy(op: OpOverload, names: list[str]) -> Callable[..., Any]:
+    functional = _numbers_as_tensors(op, op)
+
     def call(*args: Any, **kwargs: Any) -> Any:
         outs = tuple(kwargs.pop(name) for name in names)
         results = functional(*args, **kwargs)
@@ -126,45 +145,98 @@ def _through_copy(functional: OpOverload, names: list[str]) -> Callable[..., Any
     return call
 
 
+def _in_place(op: OpOverload) -> Callable[..., Any]:
+    functional = _numbers_as_tensors(op, op)
+
+    def call(tensor: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        result = functional(tensor, *args, **kwargs)
+        check_output(tensor, result.dtype)
+        if op._opname == "addbmm":  # unlike all others, it grows to fit
+            tensor.resize_(result.shape)
+        return tensor.copy_(result)
+
+    return call
+
+
+def _has_kernel(op: OpOverload, key: str) -> bool:
+    return torch._C._dispatch_has_kernel_for_dispatch_key(op.name(), key)
+
+
+def _install_with_forms(op: OpOverload, kernel: Callable[..., Any]) -> None:
+    _install(op, kernel)
+    if _outputs(op):
+        return
+    for form in _forms(op):
+        if _outputs(form) and _has_kernel(form, "CPU"):
+            _install(form, _through_copy(op, _outputs(form)))
+    for form in _forms(op, "_"):
+        if _has_kernel(form, "CPU"):
+            _install(form, _in_place(op))
+
+
 def operator(*names: str, key: str = DENSE) -> Callable[[Function], Function]:
-    """The function is the whole operator. A dense one's `out=` form copies from it."""
+    """The function is the whole operator. A dense one's `out=` and in-place forms copy from it."""
 
     def register(function: Function) -> Function:
         for op in map(find, names):
-            _install(op, _by_position(op, function), key)
-            for form in _forms(op) if key == DENSE and not _outputs(op) else ():
-                if _outputs(form) and not form.has_kernel_for_dispatch_key("CompositeExplicitAutograd"):  # type: ignore[arg-type]
-                    _install(form, _through_copy(op, _outputs(form)))
+            if key == DENSE:
+                _install_with_forms(op, _by_position(op, function))
+            else:
+                _install(op, _by_position(op, function), key)
         return function
 
     return register
 
 
-def _with_torch_shape_rules(op: OpOverload, *args: Any, **kwargs: Any) -> Any:
-    _call.outputs_prepared = True
-    return op._op_dk(_SHAPE_RULES, *args, **kwargs)
+def differentiable(*names: str) -> Callable[[Function], Function]:
+    """The function is made of other operators, and autograd follows those."""
+
+    def register(function: Function) -> Function:
+        for op in map(find, names):
+            for key in (DENSE, "AutogradPrivateUse1"):
+                _install(op, _by_position(op, function), key)
+        return function
+
+    return register
 
 
-def structured(name: str) -> Callable[[Function], Function]:
+def _with_torch_shape_rules(functional: OpOverload, form: OpOverload) -> Callable[..., Any]:
+    rules = _numbers_as_tensors(form, functools.partial(form._op_dk, _SHAPE_RULES))
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        outer, _call.prepared = _call.prepared, functional
+        try:
+            return rules(*args, **kwargs)
+        finally:
+            _call.prepared = outer
+
+    return call
+
+
+def _install_structured(op: OpOverload, function: Callable[..., Any]) -> None:
+    out_form = next(form for form in _forms(op) if _outputs(form))
+    names = _outputs(out_form)
+    fill, copy = _by_position(out_form, function), _through_copy(op, names)
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if _call.prepared is not op:
+            return copy(*args, **kwargs)
+        _call.prepared = None
+        fill(*args, **kwargs)
+        return tuple(kwargs[name] for name in names) if len(names) > 1 else kwargs[names[0]]
+
+    _install(out_form, call)
+    for form in (op, *_forms(op, "_")):
+        if form.has_kernel_for_dispatch_key(_SHAPE_RULES):
+            _install(form, _with_torch_shape_rules(op, form))
+
+
+def structured(*names: str) -> Callable[[Function], Function]:
     """The function only fills outputs, given last, after torch's own rules have checked the inputs and made them."""
 
     def register(function: Function) -> Function:
-        op = find(name)
-        out_form = next(form for form in _forms(op) if _outputs(form))
-        names = _outputs(out_form)
-        fill, copy = _by_position(out_form, function), _through_copy(op, names)
-
-        def call(*args: Any, **kwargs: Any) -> Any:
-            if not _call.outputs_prepared:
-                return copy(*args, **kwargs)
-            _call.outputs_prepared = False
-            fill(*args, **kwargs)
-            return tuple(kwargs[name] for name in names) if len(names) > 1 else kwargs[names[0]]
-
-        _install(out_form, call)
-        for form in (op, *_forms(op, "_")):
-            if form.has_kernel_for_dispatch_key(_SHAPE_RULES):
-                _install(form, functools.partial(_with_torch_shape_rules, form))
+        for op in map(find, names):
+            _install_structured(op, function)
         return function
 
     return register
@@ -172,10 +244,5 @@ def structured(name: str) -> Callable[[Function], Function]:
 
 def decomposed(names: str) -> None:
     """Serves operators with torch's own definitions of them in terms of simpler ones."""
-    for name in names.split():
-        op = find(name)
-        definition = torch._decomp.decomposition_table[op]
-        _install(op, definition)
-        for form in _forms(op):
-            if _outputs(form) and not form.has_kernel_for_dispatch_key("CompositeExplicitAutograd"):  # type: ignore[arg-type]
-                _install(form, _through_copy(op, _outputs(form)))
+    for op in map(find, names.split()):
+        _install_with_forms(op, torch._decomp.decomposition_table[op])

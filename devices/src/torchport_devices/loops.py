@@ -1,5 +1,6 @@
 """Turns a body and its named arguments into a parallel loop on the device."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -36,7 +37,7 @@ def coordinate(dim: int) -> Index:
 
 def position(shape: Sequence[int]) -> Index:
     """The item's place in row-major order."""
-    return Index(torch._prims_common.make_contiguous_strides_for(tuple(shape)))  # type: ignore[arg-type]
+    return Index([math.prod(shape[dim + 1 :]) for dim in range(len(shape))])
 
 
 def pinned(tensor: Tensor, *dims: int) -> At:
@@ -47,6 +48,13 @@ def pinned(tensor: Tensor, *dims: int) -> At:
     return At(tensor, strides)
 
 
+def lines_of(tensor: Tensor, dim: int) -> list[int]:
+    """A grid with one item for each line along `dim`."""
+    shape = list(tensor.shape)
+    shape[dim] = 1
+    return shape
+
+
 def _broadcast_strides(tensor: Tensor, shape: Sequence[int]) -> Sequence[int]:
     if tensor.shape == shape:
         return tensor.stride()
@@ -54,7 +62,7 @@ def _broadcast_strides(tensor: Tensor, shape: Sequence[int]) -> Sequence[int]:
 
 
 def _merge_dimensions(shape: Sequence[int], strides: list[Sequence[int]]) -> tuple[list[int], list[Sequence[int]]]:
-    """Orders dimensions as the first argument lies in memory, and joins those that all arguments step through evenly."""
+    """Orders dimensions as the first argument lies in memory, and joins those that all step through evenly."""
     padded = [(0,) * (len(shape) - len(each)) + tuple(each) for each in strides]
     sizes: list[int] = []
     merged: list[Sequence[int]] = []
@@ -73,6 +81,7 @@ def launch(body: str, shape: Sequence[int], failure: Exception | None = None, /,
     """Runs `body` for each item of `shape`, and raises `failure` if a REQUIRE in it fails.
 
     A tensor is broadcast to `shape`, and the body sees a pointer to its element; `x_t` is the type of `*x`.
+    The body declares no pointer of its own, since OpenCL would want its address space.
     """
     parameters = []
     strides: list[Sequence[int]] = []
@@ -94,7 +103,7 @@ def launch(body: str, shape: Sequence[int], failure: Exception | None = None, /,
             values.append(value)
         backend.c_type(dtype)
         parameters.append(Parameter(name, role, dtype))
-    count = torch.Size(shape).numel()
+    count = math.prod(shape)
     if count >= 2**31:
         raise Unsupported("it works on fewer than 2**31 elements at a time")
     if count:

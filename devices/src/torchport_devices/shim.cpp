@@ -12,6 +12,7 @@
 #include <cstring>
 #include <map>
 #include <mutex>
+#include <set>
 
 namespace {
 
@@ -19,6 +20,12 @@ constexpr auto TYPE = c10::DeviceType::PrivateUse1;
 constexpr auto KEY = c10::DispatchKey::PrivateUse1;
 const c10::Device DEVICE(TYPE, 0);
 constexpr size_t ALIGNMENT = 64;
+
+size_t aligned(size_t size) { return (size + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT; }
+
+// Set only by a device that queues its work and keeps a buffer for each block: see shim_use_buffers.
+void (*wait_for_device)() = nullptr;
+void (*release_buffers)() = nullptr;
 
 at::Tensor bytes_at(const void* address, size_t size) {
   c10::Storage storage({}, size, c10::DataPtr(const_cast<void*>(address), DEVICE));
@@ -30,8 +37,9 @@ at::Tensor bytes_at(const void* address, size_t size) {
 
 struct Allocator final : c10::DeviceAllocator {
   char* base;
-  size_t capacity;
+  size_t capacity, largest;
   std::map<char*, size_t> gaps, blocks;
+  std::set<char*> freed;
   c10::CachingDeviceAllocator::DeviceStats stats;
   std::mutex mutex;
 
@@ -39,7 +47,8 @@ struct Allocator final : c10::DeviceAllocator {
 
   void release(char* start) {
     std::lock_guard lock(mutex);
-    size_t size = blocks.extract(start).mapped();
+    size_t size = aligned(blocks.extract(start).mapped());
+    if (release_buffers) freed.insert(start);
     stats.allocated_bytes[0].decrease(size);
     auto after = gaps.lower_bound(start);
     if (after != gaps.end() && after->first == start + size) {
@@ -57,7 +66,9 @@ struct Allocator final : c10::DeviceAllocator {
     if (size) bytes_at(to, size).copy_(bytes_at(from, size));
   }
   bool initialized() override { return true; }
-  void emptyCache(c10::MempoolId_t) override {}
+  void emptyCache(c10::MempoolId_t) override {
+    if (release_buffers) release_buffers();
+  }
   void recordStream(const c10::DataPtr&, c10::Stream) override {}
   c10::CachingDeviceAllocator::DeviceStats getDeviceStats(c10::DeviceIndex) override {
     std::lock_guard lock(mutex);
@@ -78,20 +89,21 @@ std::string& advice_when_full = *new std::string;
 c10::DataPtr Allocator::allocate(size_t requested) {
   if (!requested) return {nullptr, DEVICE};
   std::lock_guard lock(mutex);
-  size_t size = (requested + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
+  size_t size = aligned(requested);
   auto gap = std::find_if(gaps.begin(), gaps.end(), [&](auto& gap) { return gap.second >= size; });
-  TORCH_CHECK_WITH(OutOfMemoryError, requested <= capacity && gap != gaps.end(), c10::get_privateuse1_backend(),
+  bool fits = requested <= largest && stats.allocated_bytes[0].current + size <= capacity && gap != gaps.end();
+  TORCH_CHECK_WITH(OutOfMemoryError, fits, c10::get_privateuse1_backend(),
                    " is out of memory: tried to allocate ", requested, " bytes, with ",
                    stats.allocated_bytes[0].current, " of ", capacity, " in use. ", advice_when_full);
   auto [start, room] = *gap;
   gaps.erase(gap);
   if (room > size) gaps[start + size] = room - size;
-  blocks[start] = size;
+  blocks[start] = requested;
   stats.allocated_bytes[0].increase(size);
   return {start, start, [](void* start) { allocator.release(static_cast<char*>(start)); }, DEVICE};
 }
 
-// The stock no-op guard says device -1, which the autograd engine cannot use. Work is synchronous: one stream.
+// The stock no-op guard says device -1, which the autograd engine cannot use. There is one stream.
 struct Guard final : c10::impl::NoOpDeviceGuardImpl<TYPE> {
   static c10::Stream stream() { return c10::Stream(c10::Stream::DEFAULT, DEVICE); }
   c10::Device getDevice() const override { return DEVICE; }
@@ -103,7 +115,10 @@ struct Guard final : c10::impl::NoOpDeviceGuardImpl<TYPE> {
   c10::Stream getDefaultStream(c10::Device) const override { return stream(); }
   c10::Stream getNewStream(c10::Device, int) const override { return stream(); }
   c10::Stream exchangeStream(c10::Stream) const noexcept override { return stream(); }
-  void synchronizeDevice(c10::DeviceIndex) const override {}
+  void synchronizeDevice(c10::DeviceIndex) const override {
+    if (wait_for_device) wait_for_device();
+  }
+  void synchronizeStream(const c10::Stream&) const override { synchronizeDevice(0); }
 };
 
 // Kernels draw from a counter-based stream, so the state is a key and how far it has been used.
@@ -181,7 +196,7 @@ extern "C" void* shim_register(size_t capacity, const char* advice) {
   void* base = mmap(nullptr, capacity, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (base == MAP_FAILED) return nullptr;
   allocator.base = static_cast<char*>(base);
-  allocator.gaps[allocator.base] = allocator.capacity = capacity;
+  allocator.gaps[allocator.base] = allocator.capacity = allocator.largest = capacity;
   advice_when_full = advice;
   c10::SetAllocator(TYPE, &allocator);
   c10::impl::DeviceGuardImplRegistrar(TYPE, new Guard);
@@ -189,6 +204,30 @@ extern "C" void* shim_register(size_t capacity, const char* advice) {
   library().impl("empty.memory_format", torch::dispatch(KEY, TORCH_FN(empty)));
   library().impl("empty_strided", torch::dispatch(KEY, TORCH_FN(empty_strided)));
   return base;
+}
+
+// For a device whose memory is a buffer for each block. Its limits may be far below the size of the range.
+extern "C" void shim_use_buffers(size_t capacity, size_t largest, const char* advice, void (*wait)(),
+                                 void (*release)()) {
+  std::lock_guard lock(allocator.mutex);
+  allocator.capacity = capacity, allocator.largest = largest, advice_when_full = advice;
+  wait_for_device = wait, release_buffers = release;
+}
+
+// Returns the size of the block that holds an offset, or 0, and gives the offset at which it starts.
+extern "C" size_t shim_find_block(size_t offset, size_t* start) {
+  std::lock_guard lock(allocator.mutex);
+  auto after = allocator.blocks.upper_bound(allocator.base + offset);
+  if (after == allocator.blocks.begin()) return 0;
+  auto [address, size] = *std::prev(after);
+  *start = address - allocator.base;
+  return offset - *start <= size ? size : 0;
+}
+
+// Returns the offset of a block that was freed since it was last returned, or -1.
+extern "C" ptrdiff_t shim_take_freed() {
+  std::lock_guard lock(allocator.mutex);
+  return allocator.freed.empty() ? -1 : allocator.freed.extract(allocator.freed.begin()).value() - allocator.base;
 }
 
 // Serves an operator with the CPU's kernel. Only for those that never touch an element themselves.

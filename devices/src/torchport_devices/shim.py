@@ -19,16 +19,16 @@ def _compile(output: Path) -> None:
 
 
 @functools.cache
-def _library() -> ctypes.CDLL:
+def library() -> ctypes.CDLL:
     key = artifacts.digest(_SOURCE.read_bytes(), str(torch.__version__), torch.version.git_version)
-    library = ctypes.CDLL(str(artifacts.cached("shim.so", key, _compile)))
-    library.shim_register.restype = ctypes.c_void_p
-    return library
+    loaded = ctypes.CDLL(str(artifacts.cached("shim.so", key, _compile)))
+    loaded.shim_register.restype = ctypes.c_void_p
+    return loaded
 
 
 def register(capacity: int, advice_when_full: str) -> int:
     """Gives torch the device's allocator, and returns the address that stands for its first byte."""
-    base: int | None = _library().shim_register(ctypes.c_size_t(capacity), advice_when_full.encode())
+    base: int | None = library().shim_register(ctypes.c_size_t(capacity), advice_when_full.encode())
     if not base:
         raise MemoryError(f"Cannot reserve {capacity} bytes of address space. Raise the limit of `ulimit -v`.")
     return base
@@ -36,4 +36,4 @@ def register(capacity: int, advice_when_full: str) -> int:
 
 def borrow(names: str, *, sparse: bool = False) -> None:
     for name in names.split():
-        _library().shim_borrow(name.encode(), sparse)
+        library().shim_borrow(name.encode(), sparse)

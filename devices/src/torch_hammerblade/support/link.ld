@@ -12,7 +12,8 @@ SECTIONS {
     ASSERT(. <= 4096, "scratchpad overflow: the variables take more than 4096 bytes; put large ones in the section .dram")
 
     . = 0x80000000;
-    .text : { *(.text .text.*) } :code
+    /* Any of the program's own functions may be a kernel, while unused library code is dropped. */
+    .text : { KEEP(*kernel.o(.text .text.*)) *(.text .text.*) } :code
     .rodata : { *(.rodata .rodata.* .srodata .srodata.*) *(.dram .dram.*) } :dram
     .init_array : { KEEP(*(.init_array .init_array.*)) } :dram
     ASSERT(SIZEOF(.init_array) == 0, "nothing runs the constructors of global variables: make them constexpr")

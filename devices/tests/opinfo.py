@@ -1,0 +1,150 @@
+"""Compares any device with the CPU, on the samples that PyTorch tests its own operators with."""
+
+import functools
+import random
+import warnings
+from typing import NamedTuple
+
+import torch
+from torch.testing._internal.common_methods_invocations import op_db
+from torch.utils._pytree import tree_leaves, tree_map
+
+_FAMILIES = {
+    "Elementwise": """abs acos acosh add addcdiv addcmul asin asinh atan atan2 atanh bitwise_and bitwise_left_shift
+        bitwise_not bitwise_or bitwise_right_shift bitwise_xor ceil clamp clamp_max clamp_min copysign cos cosh
+        div.floor_rounding div.no_rounding_mode div.trunc_rounding erf erfc exp exp2 expm1 floor floor_divide fmax fmin
+        fmod frac heaviside hypot lerp log log10 log1p log2 logaddexp logit masked_fill maximum minimum mul nan_to_num
+        neg pow reciprocal remainder round round.decimals_3 rsqrt rsub sgn sign sin sinh sqrt square sub tan trunc where
+        xlogy __rpow__ __rmod__""",
+    "Comparisons": """eq equal ge gt isclose isfinite isinf isnan isneginf isposinf le logical_and logical_not
+        logical_or logical_xor lt ne signbit""",
+    "Reductions": """all amax amin aminmax any argmax argmin count_nonzero cummax cummin cumprod cumsum
+        linalg.vector_norm logsumexp max.reduction_no_dim max.reduction_with_dim mean min.reduction_no_dim
+        min.reduction_with_dim nansum norm prod renorm std std_mean sum trace var var_mean""",
+    "Linear algebra": """addbmm addmm addmv addr baddbmm bmm cdist dot einsum linalg.cholesky linalg.cross linalg.det
+        linalg.inv linalg.lu linalg.lu_factor linalg.lu_solve linalg.solve linalg.solve_triangular lu_unpack matmul mm
+        mv outer F.linear""",
+    "Activations": """log_softmax sigmoid softmax tanh F.celu F.elu F.gelu F.glu F.hardshrink F.hardsigmoid F.hardswish
+        F.hardtanh F.leaky_relu F.logsigmoid F.mish F.prelu F.relu F.relu6 F.selu F.silu F.softplus F.softshrink
+        F.threshold""",
+    "Convolution": "F.conv1d F.conv2d F.conv3d F.conv_transpose1d F.conv_transpose2d F.conv_transpose3d F.unfold",
+    "Pooling and resampling": """F.adaptive_avg_pool1d F.adaptive_avg_pool2d F.adaptive_avg_pool3d
+        F.adaptive_max_pool1d F.adaptive_max_pool2d F.adaptive_max_pool3d F.avg_pool1d F.avg_pool2d F.avg_pool3d
+        F.interpolate.bilinear F.interpolate.linear F.interpolate.nearest F.interpolate.nearest-exact
+        F.interpolate.trilinear F.max_pool1d F.max_pool2d F.max_pool3d F.pad.circular F.pad.constant F.pad.reflect
+        F.pad.replicate""",
+    "Normalisation": "F.batch_norm F.group_norm F.instance_norm F.layer_norm F.normalize F.rms_norm",
+    "Embedding": "F.embedding F.embedding_bag F.one_hot",
+    "Losses": """F.binary_cross_entropy F.binary_cross_entropy_with_logits F.cosine_similarity F.cross_entropy
+        F.huber_loss F.kl_div F.l1_loss F.mse_loss F.nll_loss F.smooth_l1_loss""",
+    "Indexing": """__getitem__ cat diag flip gather index_add index_copy index_fill index_put index_select
+        masked_scatter masked_select nonzero put repeat repeat_interleave roll scatter scatter_add scatter_reduce.amax
+        scatter_reduce.amin scatter_reduce.mean scatter_reduce.prod scatter_reduce.sum stack take tril triu""",
+    "Sorting": "argsort bincount bucketize kthvalue median searchsorted sort topk",
+    "Views and creation": """arange as_strided clone contiguous diagonal expand eye fill full_like linspace narrow
+        ones_like permute reshape select split squeeze transpose unfold view zero_""",
+}
+# The dense operators by family. A name is OpInfo's, then its variant's, with F for nn.functional.
+FAMILIES = {family: names.split() for family, names in _FAMILIES.items()}
+NAMES = [name for names in FAMILIES.values() for name in names]
+
+_OPINFOS = {f"{op.name}.{op.variant_test_name}".rstrip(".").replace("nn.functional", "F"): op for op in op_db}
+_TOLERANCES = {torch.float32: {"rtol": 2e-4, "atol": 2e-4}, torch.float64: {"rtol": 1e-7, "atol": 1e-7}}
+
+
+class Compared(NamedTuple):
+    samples: int
+    gradients: int
+
+
+def supports(name, dtype):
+    """Whether the CPU does."""
+    return dtype in _OPINFOS[name].supported_dtypes("cpu")
+
+
+def copied_to(device, values):
+    """Tensors keep their strides and offsets."""
+
+    def copy(value):
+        if not isinstance(value, torch.Tensor):
+            return device if isinstance(value, str | torch.device) and str(value) == "cpu" else value
+        storage = torch.empty(0, dtype=value.dtype).set_(value.untyped_storage()).to(device, copy=True)
+        twin = storage.as_strided(value.shape, value.stride(), value.storage_offset())
+        return twin.requires_grad_(value.requires_grad)
+
+    return tree_map(copy, values)
+
+
+def _tensors(values):
+    return [leaf for leaf in tree_leaves(values) if isinstance(leaf, torch.Tensor)]
+
+
+def _assert_same(actual, expected, device, what):
+    for mine, theirs in zip(tree_leaves(actual), tree_leaves(expected), strict=True):
+        if not isinstance(theirs, torch.Tensor):
+            assert mine == theirs, what
+            continue
+        assert mine.device.type == torch.device(device).type, what
+        tolerance = _TOLERANCES.get(theirs.dtype, {})
+        torch.testing.assert_close(mine.cpu(), theirs, equal_nan=True, msg=lambda text: f"{what}: {text}", **tolerance)
+
+
+def _gradients(results, inputs):
+    outputs = [each for each in _tensors(results) if each.requires_grad]
+    inputs = [each for each in _tensors(inputs) if each.requires_grad]
+    if not (outputs and inputs):
+        return None
+    generator = torch.Generator().manual_seed(0)
+    seeds = [torch.randn(each.shape, dtype=each.dtype, generator=generator).to(each.device) for each in outputs]
+    return torch.autograd.grad(outputs, inputs, seeds, materialize_grads=True)
+
+
+def _compare_writing_forms(op, arguments, expected, device, what):
+    """`out=` a strided tensor, and in place, wherever the CPU allows them."""
+    if op.supports_out and not arguments[1].get("as_tuple") and len(_tensors(expected)) == len(tree_leaves(expected)):
+        outs = [each.new_zeros(*each.shape, 2, device=device)[..., 1] for each in _tensors(expected)]
+        args, kwargs = copied_to(device, arguments)
+        op(*args, **kwargs, out=outs[0] if isinstance(expected, torch.Tensor) else tuple(outs))
+        _assert_same(outs, _tensors(expected), device, f"out= of {what}")
+    if op.inplace_variant:
+        (cpu_args, cpu_kwargs), (args, kwargs) = copied_to("cpu", arguments), copied_to(device, arguments)
+        try:
+            op.inplace_variant(*cpu_args, **cpu_kwargs)
+        except (RuntimeError, TypeError):
+            return
+        op.inplace_variant(*args, **kwargs)
+        _assert_same(args[0], cpu_args[0], device, f"in-place {what}")
+
+
+def _compare_sample(op, sample, device, with_writing_forms):
+    arguments = (sample.input, *sample.args), sample.kwargs | ({"device": "cpu"} if op.is_factory_function else {})
+    what = f"{op.name}({sample.summary()})"
+    inputs = [copied_to(where, arguments) for where in (device, "cpu")]
+    results = [op(*args, **kwargs) for args, kwargs in inputs]
+    _assert_same(*results, device, what)
+    with torch.no_grad():
+        _assert_same(*map(_tensors, inputs), device, f"the inputs after {what}")
+        if with_writing_forms:
+            _compare_writing_forms(op, arguments, results[1], device, what)
+    results = [sample.output_process_fn_grad(each) for each in results]
+    expected = _gradients(results[1], inputs[1])
+    if expected is not None:
+        _assert_same(_gradients(results[0], inputs[0]), expected, device, f"the gradients of {what}")
+    return expected is not None
+
+
+def compare(name, dtype, device, limit=None):
+    """Asserts that results and gradients match the CPU's, on all samples or on a seeded choice of `limit`."""
+    op = _OPINFOS[name]
+    with_gradients = op.supports_autograd and dtype in op.supported_backward_dtypes("cpu") and dtype.is_floating_point
+    generate = functools.partial(op.sample_inputs_func, op, "cpu", dtype, with_gradients)
+    torch.default_generator.manual_seed(0)
+    random.seed(0)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        samples = list(generate())
+        if limit is not None and len(samples) > limit:
+            samples = random.Random(name).sample(samples, limit)
+        gradients = sum(_compare_sample(op, each, device, i % 4 == 0) for i, each in enumerate(samples))
+    assert samples
+    return Compared(len(samples), gradients)
