@@ -116,11 +116,24 @@ def _compare_writing_forms(op, arguments, expected, device, what):
         _assert_same(args[0], cpu_args[0], device, f"in-place {what}")
 
 
+def _compare_selection(sample, actual, expected, device, what):
+    """Among equal elements, the CPU's choice is unspecified: the places need only hold the values."""
+    _assert_same(actual.values, expected.values, device, what)
+    x, places = torch.atleast_1d(sample.input), actual.indices.cpu()
+    position = 0 if type(actual).__name__ == "median" else 1
+    dim = sample.args[position] if len(sample.args) > position else sample.kwargs.get("dim", -1)
+    picked = x.gather(dim, places if places.dim() == x.dim() else places.unsqueeze(dim))
+    assert torch.equal(picked.view(places.shape), expected.values), what
+    return False
+
+
 def _compare_sample(op, sample, device, with_writing_forms):
     arguments = (sample.input, *sample.args), sample.kwargs | ({"device": "cpu"} if op.is_factory_function else {})
     what = f"{op.name}({sample.summary()})"
     inputs = [copied_to(where, arguments) for where in (device, "cpu")]
     results = [op(*args, **kwargs) for args, kwargs in inputs]
+    if op.name in ("topk", "kthvalue", "median") and isinstance(results[0], tuple) and not sample.input.requires_grad:
+        return _compare_selection(sample, *results, device, what)
     _assert_same(*results, device, what)
     with torch.no_grad():
         _assert_same(*map(_tensors, inputs), device, f"the inputs after {what}")

@@ -18,12 +18,56 @@ from torchport_devices.device_module import (
     synchronize,
 )
 
+from . import kernel_logger, profiler
 from ._backend import HammerBlade as _HammerBlade
+from ._kernel import Kernel
 from ._machine import HammerBladeError, check_error
-from ._machine import machine as _mesh
+from ._machine import as_extent as _as_extent
+from ._machine import machine as _open_machine
+
+__all__ = [
+    "CompileError",
+    "HammerBladeError",
+    "Kernel",
+    "check_error",
+    "current_device",
+    "device",
+    "device_count",
+    "get_rng_state",
+    "init",
+    "is_available",
+    "kernel_logger",
+    "manual_seed",
+    "memory_allocated",
+    "mesh",
+    "profiler",
+    "sddmm",
+    "set_device",
+    "set_rng_state",
+    "synchronize",
+]
+
+
+def init(mesh: tuple[int, int] | None = None) -> None:
+    """The device is ready on import. With `mesh`, it becomes that many tiles wide and high, and keeps its tensors."""
+    if mesh is not None:
+        _open_machine.set_mesh(_as_extent("mesh", mesh))
+
+
+def mesh() -> tuple[int, int]:
+    """How many tiles wide and high the mesh is."""
+    return _open_machine.mesh
+
 
 # torch.manual_seed looks for these two.
 manual_seed_all = manual_seed
 _is_in_bad_fork = _common.is_in_bad_fork
 
 _registration.register(_HammerBlade(), sys.modules[__name__])
+
+# The operators need the device to be there.
+from torchport_devices.operators.sparse_products import sddmm  # noqa: E402
+
+# For `import torch.hammerblade.profiler`, as the old port's scripts have it.
+for _name in [name for name in sys.modules if name.startswith((profiler.__name__, kernel_logger.__name__))]:
+    sys.modules[_name.replace(__name__, "torch.hammerblade")] = sys.modules[_name]

@@ -57,8 +57,8 @@ class HammerBlade:
         axes = b"".join(words(size, *steps) for size, steps in zip(sizes, strides, strict=True))
         program = _program(_codegen.loop_elf(loop))
         try:
-            with machine.lock:
-                machine.launch(program, words(math.prod(sizes), machine.tiles) + fields + axes)
+            with machine.lock:  # the mesh may not change between the count of its tiles and the launch
+                machine.launch(program, values, words(math.prod(sizes), machine.tiles) + fields + axes)
         except KernelGaveUp:
             raise RequirementFailed from None
 
@@ -80,6 +80,6 @@ class HammerBlade:
         program = _program(_codegen.contraction_elf(out.dtype))
         with machine.lock:
             job = words(*map(address_of, (target, left, right)), machine.tiles, slices, slice_depth, out.numel())
-            machine.launch(program, job + header + axes)
+            machine.launch(program, (target, left, right), job + header + axes)
         if slices > 1:
             out.copy_(target.sum(0, dtype=out.dtype))

@@ -38,6 +38,14 @@ class Program(NamedTuple):
     name: str
 
 
+class Launch(NamedTuple):
+    """What observers see of a kernel that has run. `counts` is by row, column and counter, and is not theirs to keep."""
+
+    name: str
+    arguments: Sequence[object]
+    counts: Counts
+
+
 def check_error(status: int, context: str = "", output: str = "") -> None:
     """Raises HammerBladeError for a status of the runtime that is not success."""
     if not status:
@@ -49,6 +57,13 @@ def check_error(status: int, context: str = "", output: str = "") -> None:
     if where:
         error.tile, error.pc = (fault.x, fault.y), fault.pc
     raise error
+
+
+def as_extent(what: str, value: Sequence[int]) -> tuple[int, int]:
+    is_pair = isinstance(value, Sequence) and len(value) == 2
+    if not (is_pair and all(isinstance(each, int) and 0 < each < 2**31 for each in value)):
+        raise ValueError(f"{what} is {value!r}. Give a width and a height, such as (4, 2).")
+    return value[0], value[1]
 
 
 def _setting(name: str, default: int, lowest: int, highest: int) -> int:
@@ -64,7 +79,7 @@ class Machine:
         megabytes = _setting("HAMMERBLADE_DRAM_MB", 1024, 2, 2048)
         self.dram_end = DRAM + (megabytes << 20)
         self.lock = threading.RLock()  # backward runs on a thread of its own
-        self.on_launch: list[Callable[[Program, Counts], None]] = []
+        self.on_launch: list[Callable[[Launch], None]] = []
         self.bytes_written = self.bytes_read = 0
         self._calls = _runtime.library()
         self._device = ctypes.pointer(_runtime.Device())
@@ -82,7 +97,7 @@ class Machine:
 
     def set_mesh(self, mesh: tuple[int, int]) -> None:
         with self.lock:
-            check_error(self._calls.hb_emulator_set_mesh(self._device, Dimension(*mesh)), f"mesh {mesh}")
+            check_error(self._calls.hb_emulator_set_mesh(self._device, Dimension(*mesh)), f"a mesh of {mesh}")
             self.mesh = mesh
 
     def write(self, address: int, source: int | bytes, size: int) -> None:
@@ -96,12 +111,16 @@ class Machine:
     def launch(
         self,
         program: Program,
+        arguments: Sequence[object],
         block: bytes,
         argv: Sequence[int] = (ARGUMENTS,),
         grid: tuple[int, int] = (1, 1),
         group: tuple[int, int] | None = None,
     ) -> None:
-        """Loads a program afresh, puts `block` at ARGUMENTS, and runs its entry to the end."""
+        """Loads a program afresh, puts `block` at ARGUMENTS, and runs its entry to the end.
+
+        The block holds `arguments` as the kernel reads them.
+        """
         if len(block) > TENSORS - ARGUMENTS:
             raise ValueError(f"The arguments of {program.name} take {len(block)} bytes. Pass long lists as tensors.")
         calls, device = self._calls, self._device
@@ -115,7 +134,7 @@ class Machine:
                 shape = Dimension(*grid), Dimension(*(group or self.mesh))
                 status = calls.hb_mc_kernel_enqueue(device, *shape, program.entry.encode(), len(argv), words)
                 check_error(status, program.name)
-                self._execute(program)
+                self._execute(program, arguments)
             finally:
                 calls.hb_mc_device_program_finish(device)
 
@@ -125,7 +144,7 @@ class Machine:
         if self._calls.hb_mc_device_malloc(self._device, self.dram_end - HEAP, heap) or heap.value != HEAP:
             raise HammerBladeError(f"{program.name} was linked for another memory layout. Compile it from its source.")
 
-    def _execute(self, program: Program) -> None:
+    def _execute(self, program: Program, arguments: Sequence[object]) -> None:
         while (status := self._calls.hb_mc_device_tile_groups_execute(self._device)) == _runtime.INTERRUPTED:
             # Only the main thread runs Python's handlers. One that the user installed may let the kernel go on.
             is_main = threading.current_thread() is threading.main_thread()
@@ -135,7 +154,7 @@ class Machine:
             shape = (self.mesh[1], self.mesh[0], len(_runtime.COUNTERS))
             counts = np.ctypeslib.as_array(self._calls.hb_emulator_counters(self._device), shape)
             for observe in self.on_launch:
-                observe(program, counts)
+                observe(Launch(program.name, arguments, counts))
         output = self._calls.hb_emulator_output(self._device).decode(errors="replace")
         check_error(status, program.name, output)
         if output:

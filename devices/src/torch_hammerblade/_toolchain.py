@@ -33,7 +33,8 @@ _CXX_FLAGS = (
 )
 
 # What zig's compiler runtime lacks of libm, and what these need in turn.
-_MUSL_FUNCTIONS = "acos acosh asin asinh atan atan2 atanh cbrt cosh erf expm1 hypot log1p pow rint sinh tanh __expo2"
+_MUSL_FUNCTIONS = """acos acosh asin asinh atan atan2 atanh cbrt cosh erf expm1 frexp hypot ldexp log1p modf pow rint
+    scalbn sinh tanh __expo2"""
 _MUSL_ERRORS = "__math_invalid __math_oflow __math_uflow __math_xflow"
 _MUSL_FILES = [name + suffix for name in f"{_MUSL_FUNCTIONS} {_MUSL_ERRORS}".split() for suffix in ("", "f")]
 _MUSL_FILES += ["exp_data", "exp2f_data", "pow_data", "powf_data"]
@@ -91,14 +92,15 @@ def compile_source(source: str) -> bytes:
     return artifacts.cached("kernel.elf", artifacts.digest(_fingerprint(), source), make).read_bytes()
 
 
-def compile_file(path: Path, flags: Sequence[str]) -> bytes:
-    """The ELF file of a user's program. Keyed by the preprocessed text, so that an edit to a header counts."""
+def compile_file(path: Path, flags: Sequence[str], note: str) -> bytes:
+    """The ELF file of a user's program, with a note in it. Keyed by the preprocessed text, so that headers count."""
     is_c = path.suffix == ".c"
     command = (*_CLANG, *(("-xc",) if is_c else ("-xc++", *_CXX_FLAGS)), *_C_FLAGS, *flags, path.absolute())
 
     def make(output: Path) -> None:
-        run_tool(*command, "-S", "-o", output.with_suffix(".s"))
+        listing = run_tool(*command, "-S", "-o", "-")
+        output.with_suffix(".s").write_text(f'{listing}\n.section .hb_note\n.asciz "{note}"\n')
         _link(output.with_suffix(".s"), output)
 
-    key = artifacts.digest(_fingerprint(), is_c, flags, run_tool(*command, "-E", "-P"))
+    key = artifacts.digest(_fingerprint(), is_c, flags, note, run_tool(*command, "-E", "-P"))
     return artifacts.cached("kernel.elf", key, make).read_bytes()

@@ -48,7 +48,7 @@ def run_tool(*command: str | Path, folder: Path | None = None) -> str:
             f"{command[0]} was not found. Install a C and C++ compiler (apt install g++), or set CC and CXX."
         ) from None
     if done.returncode:
-        raise CompileError(f"{Path(command[0]).name} failed:\n{done.stderr}")
+        raise CompileError(f"Compiling failed:\n{done.stderr}")
     return done.stdout
 
 

@@ -188,6 +188,15 @@ def operator(*names: str, key: str = DENSE) -> Callable[[Function], Function]:
     return register
 
 
+def is_lacking(op: OpOverload) -> bool:
+    """Whether the operator, or all of its overloads that it could be made from, has a kernel for the CPU alone."""
+    packet = op.overloadpacket
+    forms = [getattr(packet, overload) for overload in packet.overloads()]
+    known = [form for form in forms if torch._C._dispatch_has_kernel(form.name())]
+    basic = [form for form in known if _has_kernel(form, "CPU") and not _has_kernel(form, "CompositeExplicitAutograd")]
+    return bool(basic) and not any(_has_kernel(form, DENSE) for form in ([op] if op in basic else basic))
+
+
 def differentiable(*names: str) -> Callable[[Function], Function]:
     """The function is made of other operators, and autograd follows those."""
 

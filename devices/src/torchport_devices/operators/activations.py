@@ -95,7 +95,8 @@ def _along_lines(body: str, dim: int, **tensors: Tensor) -> None:
     if lines["out"].numel():
         pointers = {name: pinned(tensor, dim) for name, tensor in lines.items()}
         steps = {f"{name}_step": tensor.stride(dim) for name, tensor in lines.items()}
-        launch(body, lines_of(lines["out"], dim), None, **pointers, **steps, n=lines["out"].size(dim))
+        n = lines["out"].size(dim)
+        launch(body, lines_of(lines["out"], dim), None, **pointers, **steps, n=n, steps=3 * n)
 
 
 @structured("_softmax")

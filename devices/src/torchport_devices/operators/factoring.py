@@ -55,7 +55,7 @@ def lu_factor(x: Tensor, pivoting: bool, check: bool, out: Tensor, pivots: Tenso
     shared = _matrices(out) | {"pivots": _per_matrix(pivots, len(batch))}
     for j in range(min(rows, columns)):
         status = _per_matrix(info, len(batch))
-        launch(_PIVOT, (*batch, 1, 1), None, **shared, info=status, j=j, rows=rows, pivoting=int(pivoting))
+        launch(_PIVOT, (*batch, 1, 1), None, **shared, info=status, j=j, rows=rows, steps=rows, pivoting=int(pivoting))
         launch(_SWAP, (*batch, 1, columns), None, **shared, column=coordinate(-1), j=j)
         below = out[..., j + 1 :, j : j + 1]
         launch("if (*pivot != 0) *out /= *pivot;", below.shape, out=below, pivot=out[..., j : j + 1, j : j + 1])
@@ -83,7 +83,7 @@ def lu_unpack(
         swaps = _per_matrix(pivots.contiguous(), len(batch))
         failure = RuntimeError("pivots must be between 1 and LU.size(-2) inclusive")
         settings = _matrices(order.zero_()) | {"pivots": swaps, "row": coordinate(-2), "k": k, "rows": rows}
-        launch(body, (*batch, rows, 1), failure, **settings)
+        launch(body, (*batch, rows, 1), failure, steps=k, **settings)
 
 
 @structured("linalg_lu")
@@ -114,7 +114,7 @@ def solve_triangular(matrix: Tensor, sides: Tensor, upper: bool, left: bool, uni
         out[i * out_step] = unit ? rest : rest / a[i * down + i * across];
     }"""
     settings = _matrices(matrix.expand(*batch, n, n)) | {"n": n, "upper": int(upper), "unit": int(unit)}
-    launch(body, lines_of(out, -2), None, out=pinned(out, -2), out_step=out.stride(-2), **settings)
+    launch(body, lines_of(out, -2), None, out=pinned(out, -2), out_step=out.stride(-2), steps=n * n, **settings)
     return out
 
 

@@ -37,7 +37,7 @@ def _pieces(lines: Tensor, piece: int) -> At:
 def _cut(lines: Tensor) -> tuple[list[int], dict[str, Argument]]:
     """A grid with an item for each piece of each line, and what such an item needs to walk its piece of `x`."""
     piece, n = _piece_length(lines), lines.size(-1)
-    walk: dict[str, Argument] = {"x": _pieces(lines, piece), "first": Index((piece,))}
+    walk: dict[str, Argument] = {"x": _pieces(lines, piece), "first": Index((piece,)), "steps": piece}
     return [*lines.shape[:-1], math.ceil(n / piece)], walk | {"piece": piece, "n": n, "x_step": lines.stride(-1)}
 
 

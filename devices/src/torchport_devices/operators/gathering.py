@@ -25,9 +25,13 @@ def require_indices(index: Tensor) -> None:
     require(index.dtype in (torch.int32, torch.int64), f"Expected dtype int32 or int64 for index, not {index.dtype}")
 
 
+def _out_of_range(error: type[Exception], x: Tensor, dim: int) -> Exception:
+    return error(f"index out of range: it is out of bounds for dimension {dim} with size {x.size(dim)}")
+
+
 def gather_into(out: Tensor, x: Tensor, dim: int, index: Tensor, error: type[Exception] = IndexError) -> Tensor:
     """`index` broadcasts to `out`."""
-    failure = error(f"index out of range: it is out of bounds for dimension {dim} with size {x.size(dim)}")
+    failure = _out_of_range(error, x, dim)
     body = "REQUIRE(*index >= 0 && *index < n); *out = x[(i32)*index * x_step];"
     source = pinned(bits_of(x), dim)
     launch(body, out.shape, failure, out=bits_of(out), x=source, index=index, n=x.size(dim), x_step=x.stride(dim))
@@ -35,16 +39,19 @@ def gather_into(out: Tensor, x: Tensor, dim: int, index: Tensor, error: type[Exc
 
 
 def scatter_into(
-    out: Tensor, dim: int, index: Tensor, source: Tensor, update: str, error: type[Exception] = IndexError
+    out: Tensor, dim: int, index: Tensor, source: Tensor, update: str, error: type[Exception] | None = IndexError
 ) -> None:
-    """`source` has the shape of `index`, or more. One item walks each line, in order, so that none race."""
+    """`source` has the shape of `index`, or more. One item walks each line, in order, so that none race.
+
+    With no `error`, a place that is out of range is passed over.
+    """
     require_same_dtype(out, source)
-    failure = error(f"index out of range: it is out of bounds for dimension {dim} with size {out.size(dim)}")
+    failure = _out_of_range(error, out, dim) if error else None
     if update == "assign":
         out, source = bits_of(out), bits_of(source)
-    body = f"""for (i32 i = first; i - first < count; i++) {{
+    body = f"""for (i32 i = first; i < first + steps; i++) {{
         index_t place = index[i * index_step];
-        REQUIRE(place >= 0 && place < n);
+        {"REQUIRE(place >= 0 && place < n);" if error else "if (place < 0 || place >= n) continue;"}
         i32 at = (i32)place * out_step;
         out_t a = out[at], b = source[i * source_step];
         out[at] = (out_t)({_UPDATES[_OTHER_NAMES.get(update, update)]});
@@ -53,7 +60,7 @@ def scatter_into(
     steps = {f"{name}_step": pointer.tensor.stride(dim) for name, pointer in pointers.items()}
     for first in range(0, index.size(dim), _LONGEST_WALK):
         count = min(_LONGEST_WALK, index.size(dim) - first)
-        launch(body, lines_of(index, dim), failure, **pointers, **steps, first=first, count=count, n=out.size(dim))
+        launch(body, lines_of(index, dim), failure, **pointers, **steps, first=first, steps=count, n=out.size(dim))
 
 
 @structured("gather")

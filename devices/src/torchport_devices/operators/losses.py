@@ -79,14 +79,17 @@ def binary_cross_entropy_backward(
 def _at_targets(
     body: str, scores: Tensor, target: Tensor, weight: Tensor | None, ignored: int, **more: Argument
 ) -> None:
-    """Runs the body for each target that counts, with its weight `w` and its score at `scores[at]`."""
+    """Runs the body for each target that counts, with its weight `w` and its score at `scores[at]`.
+
+    The forward pass has refused bad targets, so a device need not wait to hear that the backward one met none.
+    """
     if scores.dim() == 1:
         scores = scores.unsqueeze(0)
     lines = scores.movedim(1, -1)
     classes = lines.size(-1)
-    start = """i64 label = *target;
+    start = f"""i64 label = *target;
         if (label == ignored) return;
-        REQUIRE(label >= 0 && label < classes);
+        {"if (label < 0 || label >= classes) return;" if "grad" in more else "REQUIRE(label >= 0 && label < classes);"}
         i32 at = (i32)label * class_step;
         scores_t w = is_weighted ? weight[(i32)label * weight_step] : 1;"""
     launch(

@@ -1,6 +1,7 @@
 """Pooling that keeps the largest element of each window, and where it was."""
 
 import functools
+import math
 from typing import Any
 
 import torch
@@ -8,11 +9,12 @@ from torch import Tensor
 
 from ..dispatch import find, operator, structured
 from ..loops import Argument, coordinate, launch, pinned
+from .gathering import scatter_into
 from .resampling import ADAPTIVE_BOUNDS
-from .rules import per_dim
+from .rules import per_dim, require
 
 _FIXED_BOUNDS = """i32 low = o * by - pad, high = MIN(low + (taps - 1) * gap + 1, n);
-    while (low < 0) low += gap;"""
+    if (low < 0) low += (gap - 1 - low) / gap * gap;"""
 
 
 def _pool(bounds: str, x: Tensor, out: Tensor, places: Tensor, settings: dict[str, list[int]]) -> None:
@@ -28,6 +30,8 @@ def _pool(bounds: str, x: Tensor, out: Tensor, places: Tensor, settings: dict[st
         setup += f"i32 low{d}, high{d}; {{ i32 {names}; {bounds} low{d} = low, high{d} = high; }}\n"
         loops += f"for (i32 i{d} = low{d}; i{d} < high{d}; i{d} += gap{d}) "
         offset, start, place = f"{offset} + i{d} * x_step{d}", f"({start}) * n{d} + low{d}", f"({place}) * n{d} + i{d}"
+    widths = settings.get("taps") or [n // max(m, 1) + 2 for n, m in zip(settings["n"], settings["m"], strict=True)]
+    arguments["steps"] = math.prod(widths)
     lowest = "-INFINITY" if x.is_floating_point() else "0"
     body = f"""{setup} x_t best = {lowest}; i32 at = -1;
         {loops} {{ x_t a = x[{offset}]; if (at < 0 || a > best || IS_NAN(a)) best = a, at = {place}; }}
@@ -47,7 +51,10 @@ def _adaptive_max_pool(x: Tensor, sizes: list[int], out: Tensor, places: Tensor)
 
 def _backward(rank: int, grad: Tensor, x: Tensor, *rest: Any) -> Tensor:
     planes = x.new_zeros(x.shape).flatten(-rank)
-    return planes.scatter_add_(-1, rest[-1].flatten(-rank), grad.flatten(-rank)).view(x.shape)
+    require(grad.shape == rest[-1].shape and grad.shape[:-rank] == x.shape[:-rank], "grad_output has the wrong shape")
+    # The places are the forward pass's own, so no device need wait to hear that they are good.
+    scatter_into(planes, -1, rest[-1].flatten(-rank), grad.flatten(-rank), "sum", None)
+    return planes.view(x.shape)
 
 
 @operator("max_pool3d_with_indices")

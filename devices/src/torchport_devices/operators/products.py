@@ -46,19 +46,19 @@ def multiply(left: Tensor, right: Tensor, out: Tensor) -> Tensor:
     return contract(out, batch + "ij", left, batch + "ik", right, batch + "kj")
 
 
-def _add_product(out: Tensor, addend: Tensor, product: Tensor, beta: float, alpha: float) -> Tensor:
+def add_product(out: Tensor, addend: Tensor, product: Tensor, beta: float, alpha: float) -> Tensor:
     require_same_dtype(product, addend)
     return pointwise("c == 0 ? d * b : c * a + d * b", out, out.dtype, a=addend, b=product, c=beta, d=alpha)
 
 
 @structured("addmm", "baddbmm")
 def multiply_and_add(addend: Tensor, left: Tensor, right: Tensor, beta: float, alpha: float, out: Tensor) -> None:
-    _add_product(out, addend, multiply(left, right, out.new_empty(out.shape)), beta, alpha)
+    add_product(out, addend, multiply(left, right, out.new_empty(out.shape)), beta, alpha)
 
 
 @structured("addmv")
 def multiply_vector(addend: Tensor, matrix: Tensor, vector: Tensor, beta: float, alpha: float, out: Tensor) -> None:
-    _add_product(out, addend, contract(out.new_empty(out.shape), "i", matrix, "ik", vector, "k"), beta, alpha)
+    add_product(out, addend, contract(out.new_empty(out.shape), "i", matrix, "ik", vector, "k"), beta, alpha)
 
 
 @operator("addbmm")
@@ -67,7 +67,7 @@ def multiply_and_sum(addend: Tensor, left: Tensor, right: Tensor, beta: float, a
     is_matched = (left.size(0), left.size(2)) == right.shape[:2]
     require(is_matched, f"Incompatible matrix sizes for bmm ({list(left.shape)} and {list(right.shape)})")
     product = contract(left.new_empty(left.size(1), right.size(2)), "ij", left, "bik", right, "bkj")
-    return _add_product(product, addend, product, beta, alpha)
+    return add_product(product, addend, product, beta, alpha)
 
 
 @operator("dot", "vdot")

@@ -92,7 +92,7 @@ def _running_extreme(comparison: str, x: Tensor, values: Tensor, places: Tensor,
     pointers = {"out": pinned(values, dim), "place": pinned(places, dim), "x": pinned(x, dim)}
     steps = {f"{name}_step": pointer.tensor.stride(dim) for name, pointer in pointers.items()}
     if x.numel():
-        launch(body, lines_of(x, dim), None, **pointers, **steps, n=x.size(dim))
+        launch(body, lines_of(x, dim), None, **pointers, **steps, n=x.size(dim), steps=x.size(dim))
 
 
 for _name, _fold, _comparison in (("max", LARGEST, ">="), ("min", SMALLEST, "<=")):

@@ -18,10 +18,14 @@ class Windows(NamedTuple):
     bounds: str
     share: str
     settings: dict[str, Argument]
+    width: int | None = 1  # the most elements in a window, or None where windows share out the line
+
+    def widest(self, n: int, m: int) -> int:
+        return self.width or n // max(m, 1) + 2
 
 
 ADAPTIVE_BOUNDS = "i32 low = o / m * n + o % m * n / m, high = ((o + 1) * n + m - 1) / m;"
-_ADAPTIVE = Windows(ADAPTIVE_BOUNDS, "a / (high - low)", {})
+_ADAPTIVE = Windows(ADAPTIVE_BOUNDS, "a / (high - low)", {}, None)
 
 
 def _resample(windows: Windows, x: Tensor, dim: int, out: Tensor) -> None:
@@ -29,6 +33,7 @@ def _resample(windows: Windows, x: Tensor, dim: int, out: Tensor) -> None:
         for (i32 i = low; i < high; i++) {{ out_t a = x[i * x_step]; total += {windows.share}; }}
         *out = total;"""
     walk: dict[str, Argument] = {"o": coordinate(dim), "n": x.size(dim), "m": out.size(dim), "x_step": x.stride(dim)}
+    walk["steps"] = windows.widest(x.size(dim), out.size(dim))
     launch(body, out.shape, None, out=out, x=pinned(x, dim), **walk, **windows.settings)
 
 
@@ -39,6 +44,7 @@ def _resample_backward(windows: Windows, grad: Tensor, dim: int, out: Tensor) ->
             for (i32 i = low; i < high; i++) out[i * out_step] += {windows.share};
         }}"""
     walk = {"n": out.size(dim), "m": grad.size(dim), "out_step": out.stride(dim), "grad_step": grad.stride(dim)}
+    walk["steps"] = walk["n"] + walk["m"] * windows.widest(walk["n"], walk["m"])
     launch(body, lines_of(out, dim), None, out=pinned(out, dim), grad=pinned(grad, dim), **walk, **windows.settings)
 
 
@@ -53,24 +59,33 @@ def _apply(one_pass: Callable[..., None], windows: Sequence[Windows], x: Tensor,
     return out
 
 
-def _average_windows(rank: int, x: Tensor, *settings: Any) -> list[Windows]:
+def _average_windows(rank: int, share: str, *settings: Any) -> list[Windows]:
     kernel, stride, padding, _ceil_mode, count_padding, divisor = settings
-    require_floats(x)
     bounds = """i32 low = o * by - pad, high = MIN(low + taps, n + pad), padded = high - low;
         low = MAX(low, 0), high = MIN(high, n);
         i32 count = divisor ? divisor : count_padding ? padded : high - low;"""
     divisors = [divisor] + [1] * (rank - 1) if divisor else [0] * rank
     sizes = zip(*(per_dim(each, rank) for each in (kernel, stride or kernel, padding)), divisors, strict=True)
-    names = ("taps", "by", "pad", "divisor", "count_padding")
-    return [Windows(bounds, "a / count", dict(zip(names, (*each, int(count_padding)), strict=True))) for each in sizes]
+    fixed: dict[str, Argument] = {"count_padding": int(count_padding)}
+    return [
+        Windows(bounds, share, fixed | {"taps": taps, "by": by, "pad": pad, "divisor": own}, taps)
+        for taps, by, pad, own in sizes
+    ]
 
 
 def _average_pool(rank: int, x: Tensor, *rest: Any) -> None:
-    _apply(_resample, _average_windows(rank, x, *rest[:-1]), x, rest[-1])
+    *settings, out = rest
+    if x.is_floating_point():
+        _apply(_resample, _average_windows(rank, "a / count", *settings), x, out)
+        return
+    # Integers are divided once, at the end.
+    counting = _average_windows(rank, "i == low ? a * count : 0", *settings)
+    counts = _apply(_resample, counting, x.new_ones(x.shape[-rank:]), x.new_empty(out.shape[-rank:]))
+    _apply(_resample, _average_windows(rank, "a", *settings), x, out).div_(counts, rounding_mode="trunc")
 
 
 def _average_pool_backward(rank: int, grad: Tensor, x: Tensor, *rest: Any) -> None:
-    _apply(_resample_backward, _average_windows(rank, x, *rest[:-1]), grad, rest[-1])
+    _apply(_resample_backward, _average_windows(rank, "a / count", *rest[:-1]), grad, rest[-1])
 
 
 def _adaptive_pool(rank: int, x: Tensor, sizes: list[int]) -> Tensor:
@@ -103,7 +118,7 @@ def _linear(n: int, m: int, dtype: torch.dtype, scale: float | None, align_corne
         out_t part = high - low == 1 ? 0 : at - low;"""
     ratio = 1 if n == m else (n - 1) / max(m - 1, 1) if align_corners else 1 / scale if scale else n / m
     settings: dict[str, Argument] = {"ratio": Scalar(ratio, dtype), "shift": Scalar(0.5 * (not align_corners), dtype)}
-    return Windows(bounds, "a * (i == low ? 1 - part : part)", settings)
+    return Windows(bounds, "a * (i == low ? 1 - part : part)", settings, 2)
 
 
 def _interpolate(rank: int, kind: Callable[..., Windows], backward: bool, x: Tensor, *rest: Any) -> None:

@@ -6,12 +6,14 @@ import threading
 import torch
 from torch import Generator, Tensor
 
+from .. import shim
 from ..device_module import default_generator
 from ..dispatch import check_output, operator
 from ..loops import Argument, Scalar, compute, launch, position
 from .rules import broadcast_shape, require, require_floats
 
 _lock = threading.Lock()
+shim.borrow("bernoulli.out")
 
 
 def _draw(out: Tensor, expression: str, generator: Generator | None, **numbers: Argument) -> Tensor:

@@ -31,7 +31,7 @@ def _sorted(x: Tensor, dim: int, descending: bool = False) -> tuple[Tensor, Tens
     for level in range(max((n - 1).bit_length(), 1)):
         tensors = {"out": torch.empty_like(values), "out_place": torch.empty_like(places), "x": values, "place": places}
         pointers = {name: pinned(tensor, -1) for name, tensor in tensors.items()}
-        settings = {"n": n, "width": 1 << level, "descending": int(descending)}
+        settings = {"n": n, "width": 1 << level, "descending": int(descending), "steps": level + 1}
         launch(_MERGE, values.shape, None, i=coordinate(-1), **pointers, **settings)
         values, places = tensors["out"], tensors["out_place"]
     return values.movedim(-1, dim), places.movedim(-1, dim)
@@ -95,7 +95,7 @@ def search(
         *out = low;"""
     line = At(ordered) if ordered.dim() == 1 else pinned(ordered, -1)
     settings = {"n": ordered.size(-1), "line_step": ordered.stride(-1), "right": int(right or side == "right")}
-    launch(body, x.shape, None, out=out, x=x, line=line, T=dtype, **settings)
+    launch(body, x.shape, None, out=out, x=x, line=line, T=dtype, steps=ordered.size(-1).bit_length(), **settings)
     return out
 
 

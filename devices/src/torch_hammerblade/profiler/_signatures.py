@@ -1,0 +1,20 @@
+"""How charts and routes name operators."""
+
+import json
+from collections.abc import Iterable
+
+import torch
+
+VERSION = 1
+
+
+def operator_named(signature: str) -> str:
+    """From "aten::addmm", "addmm", or a C++ signature of the old port's, such as "at::Tensor at::...::addmm(...)"."""
+    name = str(signature).partition("(")[0].rpartition("::")[2].removeprefix("aten.").partition(".")[0].strip()
+    if not (name and torch._C._jit_get_schemas_for_operator(f"aten::{name}")):
+        raise ValueError(f'{signature!r} names no operator. Use a name that exec_time shows, such as "aten::addmm".')
+    return f"aten::{name}"
+
+
+def as_json(calls: Iterable[tuple[str, bool]]) -> str:
+    return json.dumps([{"version": VERSION, "signature": name, "offload": flag} for name, flag in calls], indent=1)

@@ -1,0 +1,66 @@
+"""Sees every operator in the region of interest, on the CPU too: times it, charts it, and routes it."""
+
+import functools
+import threading
+import time
+from collections import Counter
+from typing import Any
+
+import torch
+from torch._ops import OpOverload
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+from torchport_devices import dispatch, fallback
+
+from .._machine import Launch
+from . import chart, route
+from ._recording import Recording
+
+_CPU = torch.device("cpu")
+_is_lacking = functools.cache(dispatch.is_lacking)
+
+
+class _Running(threading.local):
+    operator: str | None = None
+
+
+class Watcher(TorchDispatchMode):
+    def __init__(self, recording: Recording) -> None:
+        super().__init__()
+        self._recording = recording
+        self._running = _Running()
+        self._cpu_calls: Counter[str] = Counter()
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # or the first operator would import the whole compiler
+
+    def observe(self, launch: Launch) -> None:
+        self._recording.add(self._running.operator or launch.name, launch)
+
+    def __torch_dispatch__(self, op: OpOverload, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        name, kwargs, recording = op._schema.name, kwargs or {}, self._recording
+        places = {each.device if isinstance(each, torch.Tensor) else each for each in _placed((args, kwargs))}
+        is_routed = False
+        if places <= {_CPU}:
+            is_routed = route._is_offloaded(name, self._cpu_calls[name])
+            self._cpu_calls[name] += 1
+            chart._note(name, is_routed)
+        launches, start = recording.launches, time.perf_counter()
+        if op.namespace == "aten" and _is_lacking(op):
+            recording.lacking[name] += 1
+        self._running.operator = name
+        try:
+            if is_routed:
+                return fallback.run_on(torch.device("hammerblade", 0), _CPU, op, args, kwargs)
+            return op(*args, **kwargs)
+        finally:
+            self._running.operator = None
+            record, seconds = recording.operators[name], time.perf_counter() - start
+            record.host_seconds += seconds
+            record.device_host_seconds += seconds * (recording.launches > launches)
+
+
+def _placed(arguments: Any) -> list[torch.Tensor | torch.device]:
+    return [leaf for leaf in tree_leaves(arguments) if isinstance(leaf, torch.Tensor | torch.device)]

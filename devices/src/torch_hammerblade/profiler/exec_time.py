@@ -1,0 +1,54 @@
+"""Time by operator, as the host's clock saw it. `trimming` puts modelled device time in place of the emulator's."""
+
+from . import _recording
+
+__all__ = ["exec_time_dict", "fancy_print", "latex_table", "raw_stack", "roi_time"]
+
+_TOTAL = "time_in_roi"
+
+
+def exec_time_dict(trimming: bool = False) -> dict[str, float]:
+    """Microseconds for each operator, longest first, then for "other" and "time_in_roi"."""
+    recording = _recording.latest()
+    times = {name: 1e6 * record.host_seconds for name, record in recording.operators.items()}
+    other = max(1e6 * recording.seconds - sum(times.values()), 0)
+    for name, record in recording.operators.items() if trimming else ():
+        modelled = record.counts["modelled_cycles"] / _recording.CYCLES_PER_MICROSECOND
+        times[name] = 1e6 * (record.host_seconds - record.device_host_seconds) + modelled
+    times = dict(sorted(times.items(), key=lambda item: -item[1])) | {"other": other}
+    return times | {_TOTAL: sum(times.values())}
+
+
+def roi_time(trimming: bool = False) -> float:
+    return exec_time_dict(trimming)[_TOTAL]
+
+
+def _rows(trimming: bool) -> list[tuple[str, float, float]]:
+    times = exec_time_dict(trimming)
+    return [(name, time / 1e6, 100 * time / (times[_TOTAL] or 1)) for name, time in times.items()]
+
+
+def _unit(trimming: bool) -> str:
+    return "Seconds (modelled on the device)" if trimming else "Seconds"
+
+
+def fancy_print(trimming: bool = False) -> str:
+    rows = "".join(f"{name:40} {seconds:10.6f} {share:5.1f}%\n" for name, seconds, share in _rows(trimming))
+    return f"{'Operator':43} {_unit(trimming)}\n{rows}"
+
+
+def latex_table(trimming: bool = False) -> str:
+    rows = [f"{name} & {seconds:.6f} & {share:.1f}\\% \\\\" for name, seconds, share in _rows(trimming)]
+    lines = ["\\begin{tabular}{lrr}", f"Operator & {_unit(trimming)} & Share \\\\ \\hline", *rows, "\\end{tabular}\n"]
+    return "\n".join(lines).replace("_", "\\_")
+
+
+def raw_stack(trimming: bool = False) -> str:
+    """Each operator, with the kernels that it launched below it."""
+    times, operators = exec_time_dict(trimming), _recording.latest().operators
+    lines = [f"{_TOTAL}: {times.pop(_TOTAL):.1f} us" + " (modelled on the device)" * trimming]
+    for name, time in times.items():
+        lines.append(f"  {name}: {time:.1f} us")
+        kernels = operators[name].kernel_cycles if name in operators else {}
+        lines += [f"    kernels of {kernel}: {cycles} modelled cycles" for kernel, cycles in kernels.items()]
+    return "\n".join(lines) + "\n"
