@@ -1,0 +1,93 @@
+"""A Fermi card as a PyTorch device, over OpenCL 1.1. Importing this module makes it `torch.fermi`."""
+
+import importlib.util as _importlib_util
+import sys as _sys
+
+if not _importlib_util.find_spec("pyopencl"):
+    raise ImportError('torch_fermi needs pyopencl. In a clone of torchport, run: pip install "./devices[fermi]"')
+
+from torchport_devices import device_module as _common
+from torchport_devices import dispatch as _dispatch
+from torchport_devices import registration as _registration
+from torchport_devices.device_module import (
+    current_device,
+    device,
+    get_rng_state,
+    manual_seed,
+    set_device,
+    set_rng_state,
+)
+
+from . import _card, _replay, fallback
+from ._backend import Fermi as _Fermi
+from ._card import empty_cache
+from ._errors import FermiError
+
+__all__ = [
+    "FermiError",
+    "counters",
+    "current_device",
+    "device",
+    "device_count",
+    "empty_cache",
+    "fallback",
+    "get_device_name",
+    "get_rng_state",
+    "is_available",
+    "manual_seed",
+    "memory_allocated",
+    "memory_reserved",
+    "set_device",
+    "set_rng_state",
+    "synchronize",
+]
+
+
+def is_available() -> bool:
+    """Whether a device opens. If none does, using it raises an error that says why."""
+    try:
+        _card.card()
+    except FermiError:
+        return False
+    return True
+
+
+def device_count() -> int:
+    return int(is_available())
+
+
+def get_device_name(device: _common.Device = None) -> str:
+    set_device(device)
+    return _card.card().queue.description["device"]
+
+
+def synchronize(device: _common.Device = None) -> None:
+    """Waits for the kernels in the queue."""
+    set_device(device)
+    _card.synchronize()
+
+
+def memory_allocated(device: _common.Device = None) -> int:
+    return _common.memory_allocated(device)
+
+
+def memory_reserved(device: _common.Device = None) -> int:
+    """The bytes held from the driver, with the buffers kept for reuse."""
+    set_device(device)
+    return _card.card().memory.reserved_bytes
+
+
+def counters() -> dict[str, int]:
+    """Exact counts since the process began."""
+    counts = _card.card().queue.counts
+    return {name: counts[name] for name in ("launches", "kernels_compiled", "bytes_in", "bytes_out", "status_reads")}
+
+
+# torch looks for these.
+manual_seed_all = manual_seed
+_is_in_bad_fork = _card.is_in_bad_fork
+_lazy_init = _card.card
+is_initialized = _card.is_open
+
+_dispatch.wrap = _replay.wrap
+_registration.register(_Fermi(), _sys.modules[__name__])

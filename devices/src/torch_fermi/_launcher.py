@@ -1,0 +1,112 @@
+"""Runs a loop as one or more launches, each within the card's grid and the watchdog's patience."""
+
+import itertools
+import math
+import struct
+import threading
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from torch import Tensor
+
+from torchport_devices.backend import Loop, RequirementFailed, Role
+from torchport_devices.scalars import pack_scalar
+
+from . import _codegen, _large_tensors, _limits, _watchdog
+from ._card import Card, card
+from ._large_tensors import Grid
+from ._memory import InParts, Place
+from ._opencl import Buffer
+
+_GROUP = 128  # at Fermi's 63 registers an item, any kernel fits
+
+
+class _Compiled:
+    def __init__(self, loop: Loop) -> None:
+        self.kernel = card().queue.compile(_codegen.source(loop), _codegen.parameter_bytes(loop), takes_struct=True)
+        self.can_refuse = _codegen.can_refuse(loop)
+        self.valued = [each for each in loop.parameters if each.role in (Role.POINTER, Role.SCALAR)]
+        moving = [each for each in loop.parameters if each.role in (Role.POINTER, Role.INDEX)]
+        self.pointer_slots = [slot for slot, each in enumerate(moving) if each.role is Role.POINTER]
+        self.pack_starts = struct.Struct(f"<{len(moving)}i").pack
+
+
+class Launch(NamedTuple):
+    """All of a launch but its tensors."""
+
+    compiled: _Compiled
+    scalars: bytes
+    starts: Sequence[int]
+    grid: bytes
+    groups: int
+    load: float
+
+    def enqueue(self, card: Card, pointers: Sequence[Tensor | Place]) -> None:
+        compiled, scalars, starts, grid, groups, load = self
+        arguments: list[Buffer | bytes] = []
+        starts = list(starts)
+        for slot, pointer in zip(compiled.pointer_slots, pointers, strict=True):
+            buffer, start = pointer if type(pointer) is tuple else card.locate(pointer)  # type: ignore[arg-type]
+            arguments.append(buffer)
+            starts[slot] += start
+        if compiled.can_refuse:
+            arguments.append(card.status)
+        arguments.append(scalars + compiled.pack_starts(*starts) + grid)
+        card.queue.launch(compiled.kernel, arguments, groups, _GROUP, load)
+
+
+class _Trace(threading.local):
+    """While `events` is a list, it gets each launch of this thread, and None for any other use of the card."""
+
+    events: list[tuple[Launch, Sequence[Tensor]] | None] | None = None
+
+    def note(self, event: tuple[Launch, Sequence[Tensor]] | None) -> None:
+        if self.events is not None and len(self.events) < 2:  # more would only keep tensors alive
+            self.events.append(event)
+
+
+trace = _Trace()
+_kernels: dict[Loop, _Compiled] = {}
+
+
+def _launches(compiled: _Compiled, scalars: bytes, steps: int, grid: Grid) -> Iterator[Launch]:
+    sizes, strides, axes = grid.sizes, grid.strides, _codegen.AXES
+    items = math.prod(sizes[:axes])
+    most = min(_watchdog.items_at_once(steps), _limits.GRID_GROUPS * _GROUP)
+    for place in itertools.product(*map(range, sizes[axes:])):  # the axes that a kernel has no room for
+        starts = grid.starts
+        for axis, index in enumerate(place, axes):
+            starts = [start + index * stride for start, stride in zip(starts, strides[axis], strict=True)]
+        for first in range(0, items, most):
+            count = min(most, items - first)
+            fields = _codegen.pack_grid(sizes[:axes], strides[:axes], first, count)
+            yield Launch(compiled, scalars, starts, fields, -(-count // _GROUP), count * steps / _watchdog.STEPS)
+
+
+def run(loop: Loop, sizes: Sequence[int], strides: Sequence[Sequence[int]], values: Sequence[Tensor | float]) -> None:
+    device = card()
+    compiled = _kernels.get(loop) or _kernels.setdefault(loop, _Compiled(loop))
+    tensors, scalars, steps = [], b"", 1
+    for parameter, value in zip(compiled.valued, values, strict=True):
+        if isinstance(value, Tensor):
+            tensors.append(value)
+        else:
+            scalars += pack_scalar(value, parameter.dtype)
+            if parameter.name == "steps":
+                steps = max(int(value), 1)
+
+    def run_grid(grid: Grid, pointers: Sequence[Tensor | Place]) -> None:
+        for launch in _launches(compiled, scalars or bytes(8), steps, grid):
+            device.submit(launch.enqueue, device, pointers)
+            trace.note((launch, tensors) if pointers is tensors and not compiled.can_refuse else None)
+
+    whole = Grid(sizes, strides, [0] * len(strides[0]))
+    with device.lock:  # the status is one word for all threads
+        try:
+            run_grid(whole, tensors)
+        except InParts:
+            _large_tensors.run(device, loop, whole, dict(zip(compiled.pointer_slots, tensors, strict=True)), run_grid)
+        finally:
+            refused = compiled.can_refuse and device.take_status()
+    if refused:
+        raise RequirementFailed

@@ -1,0 +1,42 @@
+"""Which OpInfo comparisons the card must pass. As a program, it runs those given as JSON, for Oclgrind to watch."""
+
+import json
+import random
+import sys
+
+import torch
+
+import opinfo
+import torch_fermi
+
+_MATMUL = ["addbmm", "addmm", "addmv", "baddbmm", "bmm", "dot", "matmul", "mm", "mv"]
+_IN_FLOAT64 = {*opinfo.FAMILIES["Elementwise"], *opinfo.FAMILIES["Comparisons"], *_MATMUL}
+DTYPES = ("float32", "int32", "int64", "bool", "float64")
+
+EVERY = [
+    (name, dtype)
+    for name in opinfo.NAMES
+    for dtype in DTYPES
+    if opinfo.supports(name, getattr(torch, dtype)) and (dtype != "float64" or name in _IN_FLOAT64)
+]
+
+
+def seeded_few(seed, a_family):
+    """Some of each family in float32, and as many in each other dtype."""
+    choose = random.Random(seed).sample
+    groups = [[(name, "float32") for name in names] for names in opinfo.FAMILIES.values()]
+    groups += [[case for case in EVERY if case[1] == dtype] for dtype in DTYPES[1:]]
+    return [case for group in groups for case in choose(group, a_family) if case in EVERY]
+
+
+def compare(name, dtype, limit):
+    before = torch_fermi.fallback.counts()
+    compared = opinfo.compare(name, getattr(torch, dtype), "fermi", limit)
+    assert torch_fermi.fallback.counts() == before
+    return compared
+
+
+if __name__ == "__main__":
+    for case in json.loads(sys.argv[1]):
+        compare(*case, limit=1)
+    print("ran on", torch_fermi.get_device_name())

@@ -1,0 +1,54 @@
+"""A script written for CUDA alone, which test_as_cuda runs."""
+
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import torch
+
+assert torch.cuda.is_available()
+assert torch.cuda.device_count() == 1
+assert torch.cuda.get_device_properties(0).name == torch.cuda.get_device_name("cuda:0")
+torch.cuda.set_device(0)
+torch.cuda.manual_seed_all(0)
+device = torch.device("cuda")
+x = torch.ones(2)
+
+# A checkpoint from a real CUDA machine names its storages so.
+plain, tagged = Path(sys.argv[1], "plain.pt"), Path(sys.argv[1], "tagged.pt")
+torch.save(x, plain)
+tag, torch.serialization.location_tag = torch.serialization.location_tag, lambda storage: "cuda:0"
+torch.save(x, tagged)
+torch.serialization.location_tag = tag
+
+with ThreadPoolExecutor() as pool, torch.cuda.device(0):
+    made = [
+        *(x.cuda(), x.cuda(0), x.cuda(device, non_blocking=True)),
+        *(x.to("cuda"), x.to("cuda:0"), x.to(device), x.to(device="cuda"), x.to(torch.device("cuda", 0))),
+        *(torch.ones(2, device="cuda"), torch.tensor([1.0, 1.0], device="cuda:0"), torch.ones_like(x, device="cuda")),
+        *(torch.load(plain, map_location=place) for place in ("cuda", "cuda:0", device, {"cpu": "cuda:0"})),
+        torch.load(plain, map_location=lambda storage, _: storage.cuda(0)),
+        torch.load(tagged),
+        pool.submit(lambda: torch.ones(2, device="cuda")).result(),
+        torch.nn.LayerNorm(2).to("cuda").weight,
+        torch.nn.LayerNorm(2, device="cuda").weight,
+    ]
+for number, tensor in enumerate(made):
+    assert (tensor.device.type, tensor.is_cuda, tensor.tolist()) == ("fermi", True, [1, 1]), number
+assert not x.is_cuda
+assert torch.load(tagged, map_location="cpu").is_cpu
+
+model = torch.nn.Linear(2, 1).cuda()
+optimizer = torch.optim.SGD(model.parameters(), 0.1)
+losses = []
+for batch in torch.utils.data.DataLoader(torch.ones(6, 2), 2, pin_memory=True):
+    optimizer.zero_grad()
+    loss = (model(batch.cuda()) - 5).square().mean()
+    loss.backward()
+    optimizer.step()
+    losses.append(loss.item())
+assert losses[-1] < losses[0] / 10
+torch.cuda.synchronize()
+torch.cuda.empty_cache()
+assert torch.cuda.max_memory_allocated() >= torch.cuda.memory_allocated() > 0
+print("ran on", model.weight.device.type)
