@@ -161,3 +161,26 @@ def compare(name, dtype, device, limit=None):
         gradients = sum(_compare_sample(op, each, device, i % 4 == 0) for i, each in enumerate(samples))
     assert samples
     return Compared(len(samples), gradients)
+
+
+def has_bad_inputs(name):
+    return _OPINFOS[name].error_inputs_func is not None
+
+
+def accepted_bad_inputs(name, device):
+    """The errors that the CPU raises and the device does not, but for those about arguments that share memory."""
+    op, accepted = _OPINFOS[name], []
+    for case in op.error_inputs("cpu"):
+        sample = case.sample_input
+        for where in ("cpu", device):
+            args, kwargs = copied_to(where, ((sample.input, *sample.args), sample.kwargs))
+            try:
+                with warnings.catch_warnings():
+                    warnings.simplefilter("ignore")
+                    op(*args, **kwargs)
+            except (RuntimeError, IndexError, TypeError, ValueError, AssertionError):
+                continue
+            if where == device:
+                accepted.append(str(case.error_regex))
+            break  # on the CPU, copying the arguments apart has cured it
+    return accepted

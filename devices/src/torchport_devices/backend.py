@@ -112,12 +112,17 @@ def active() -> Backend:
 
 def offset_of(tensor: torch.Tensor) -> int:
     """Where a tensor starts in the device's memory. One with no storage is at 0."""
+    offset = tensor.data_ptr() - _active[1]
+    if 0 <= offset < _active[0].capacity:
+        return offset
     if tensor.device.type != _active[0].name:
         raise RuntimeError(
             f"Expected all tensors to be on the same device, but found {_active[0].name}:0 and {tensor.device}. "
             f'Move it with .to("{_active[0].name}").'
         )
-    return max(tensor.data_ptr() - _active[1], 0)
+    if tensor.numel():
+        raise RuntimeError("This tensor's storage was freed. Resize the storage before use.")
+    return 0
 
 
 def c_type(dtype: torch.dtype) -> str:

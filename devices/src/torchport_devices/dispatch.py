@@ -20,6 +20,11 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 DENSE, SPARSE = "PrivateUse1", "SparsePrivateUse1"
 _SHAPE_RULES = torch._C.DispatchKey.CompositeExplicitAutogradNonFunctional
 
+# How `out=` treats another dtype, where the CPU does not simply cast the result.
+_COMPUTED_AS_OUT = {"cumprod", "cumsum", "mean", "nansum", "prod", "sum"}
+_NEVER_CAST = {"addmm", "amax", "amin", "aminmax", "argmax", "argmin", "baddbmm", "bmm", "dot", "gather", "index_add"}
+_NEVER_CAST |= {"index_copy", "index_select", "max", "min", "mm", "scatter", "scatter_add", "sort", "take", "topk"}
+
 library = torch.library.Library("aten", "IMPL")
 
 # A device may set this before it registers, to put something of its own in front of each dense operator.
@@ -133,10 +138,14 @@ def _through_copy(op: OpOverload, names: list[str]) -> Callable[..., Any]:
 
     def call(*args: Any, **kwargs: Any) -> Any:
         outs = tuple(kwargs.pop(name) for name in names)
+        if op._opname in _COMPUTED_AS_OUT and kwargs.get("dtype") is None:
+            kwargs["dtype"] = outs[0].dtype
         results = functional(*args, **kwargs)
         for out, result in zip(outs, results if len(outs) > 1 else [results], strict=True):
             if out.device != result.device:
                 raise RuntimeError(f"Expected out tensor to have device {result.device}, but got {out.device}")
+            if op._opname in _NEVER_CAST and out.dtype != result.dtype:
+                raise RuntimeError(f"Expected out tensor to have dtype {result.dtype}, but got {out.dtype} instead")
             check_output(out, result.dtype)
             resize_output(out, result.shape)
             out.copy_(result)

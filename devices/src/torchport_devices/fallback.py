@@ -51,4 +51,6 @@ def run(op: OpOverload, args: Any, kwargs: dict[str, Any], reason: str) -> Any:
     if not enabled:
         raise backend.Unsupported(f"{op.name()} cannot run on {device.name}: {reason}. {device.advice_when_missing}")
     counts[op._schema.name] += 1
+    if op is torch.ops.aten._copy_from.default:  # the CPU has only copy_
+        op, args = torch.ops.aten.copy_.default, (args[1], args[0])
     return run_on(torch.device("cpu"), torch.device(device.name, 0), op, args, kwargs)

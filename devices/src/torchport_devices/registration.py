@@ -35,5 +35,7 @@ def register(device: backend.Backend, module: ModuleType) -> None:
     torch._register_device_module(device.name, module)
     torch.utils.generate_methods_for_privateuse1_backend(for_storage=True)
     torch.UntypedStorage.byteswap = _byteswap  # type: ignore[method-assign, assignment]
+    # Or Transformer layers would, in evaluation, ask for fused operators and nested tensors.
+    torch.backends.mha.set_fastpath_enabled(False)
     _registrations.append(dispatch.install_fallback())
     importlib.import_module(".operators", __package__)

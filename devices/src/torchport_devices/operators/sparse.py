@@ -13,7 +13,7 @@ from .rules import broadcast_shape, require
 from .sorting import runs_of
 
 # These handle the indices and the values only as whole dense tensors, through other operators.
-shim.borrow("_to_sparse _to_sparse.sparse_dim")
+shim.borrow("_to_sparse")
 shim.borrow(
     """_sparse_coo_tensor_with_dims _sparse_coo_tensor_with_dims_and_tensors empty.memory_format empty_like clone copy_
     copy_sparse_to_sparse_ resize_as_sparse_ sparse_resize_ sparse_resize_and_clear_ zero_ zeros.out _indices _values
@@ -28,6 +28,14 @@ for _name in ("abs", "ceil", "expm1", "floor", "log1p", "neg", "round", "sgn", "
 
 def assembled(indices: Tensor, values: Tensor, shape: Sequence[int], is_coalesced: bool) -> Tensor:
     return torch.sparse_coo_tensor(indices, values, list(shape), is_coalesced=is_coalesced, check_invariants=False)
+
+
+@operator("_to_sparse.sparse_dim")
+def from_dense(x: Tensor, sparse_dim: int) -> Tensor:
+    require(min(x.dim(), 1) <= sparse_dim <= x.dim(), f"sparse_dim must be from 1 to {x.dim()}, but is {sparse_dim}")
+    present = (x != 0).any(tuple(range(sparse_dim, x.dim())))
+    indices = present.nonzero().t().contiguous()
+    return assembled(indices, x[tuple(indices)] if sparse_dim else x.expand(indices.size(1)).clone(), x.shape, True)
 
 
 def _keys(x: Tensor) -> Tensor:
@@ -71,6 +79,15 @@ def _require_same_shape(a: Tensor, b: Tensor) -> None:
 def mask(x: Tensor, pattern: Tensor) -> Tensor:
     _require_same_shape(x, pattern)
     return assembled(pattern._indices().clone(), _values_at(x, pattern), x.shape, pattern.is_coalesced())
+
+
+@operator("_sparse_mask_projection", key=SPARSE)
+def project(x: Tensor, pattern: Tensor, count_repeats: bool) -> Tensor:
+    """The entries of `x`, zeroed where the pattern has none."""
+    ones = torch.ones_like(pattern._values(), dtype=torch.int64)
+    matches = _values_at(assembled(pattern._indices(), ones, pattern.shape, pattern.is_coalesced()), x)
+    values = x._values() * (matches if count_repeats else matches > 0)
+    return assembled(x._indices().clone(), values, x.shape, x.is_coalesced())
 
 
 @operator("add.out", key=SPARSE)

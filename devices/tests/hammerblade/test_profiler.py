@@ -1,0 +1,180 @@
+"""The profiler, the fallback and the kernel log."""
+
+import itertools
+import json
+from xml.etree import ElementTree
+
+import pytest
+import torch
+
+import torch_hammerblade
+from torch_hammerblade import kernel_logger, profiler
+
+COUNTED = """__attribute__((naked)) void run(void) { __asm__(
+    "lw t0, 12(x0); lw t1, 16(a0);"              // the tile's id, from its scratchpad; the tensor's data, from DRAM
+    "1: amoadd.w x0, t0, (t1); addi t0, t0, -1; bgez t0, 1b;"
+    "lui t2, 0x20000; sw x0, 64(t2); .word 0x1000000f, 0x2000000f; ret"); }"""
+
+
+@pytest.fixture
+def counted(kernel):
+    """Tile i of 6 has turned a loop of three instructions i + 1 times."""
+    torch_hammerblade.init(mesh=(3, 2))
+    word = torch.zeros(1, dtype=torch.int32).hammerblade()
+    profiler.enable()
+    kernel(COUNTED)(word)
+    profiler.disable()
+    word + 1
+
+
+def test_counts_are_exact(counted):
+    tile = {"instructions": 25, "local_accesses": 1, "remote_accesses": 1, "dram_accesses": 7, "atomics": 6}
+    assert profiler.counters_by_tile()[2, 1] == tile | {"barriers": 1, "modelled_cycles": 25 + 8 + 7 * 20}
+    total = {"instructions": 6 * 7 + 3 * 21, "local_accesses": 6, "remote_accesses": 6, "dram_accesses": 27}
+    total |= {"atomics": 21, "barriers": 6, "modelled_cycles": 173, "launches": 1}
+    assert profiler.counters_by_operator() == {"run": total}
+    assert profiler.counters() == total | {"fallbacks": 0, "bytes_to_device": 0, "bytes_to_host": 0}
+
+
+def test_the_picture(counted, tmp_path):
+    profiler.save_mesh_picture(tmp_path / "load.svg", "atomics")
+    titles = [each.text for each in ElementTree.parse(tmp_path / "load.svg").iterfind(".//{*}title")]
+    assert titles == [f"tile ({i % 3}, {i // 3}): {i + 1}" for i in range(6)]
+    with pytest.raises(ValueError, match="Choose from instructions"):
+        profiler.save_mesh_picture(tmp_path / "load.svg", "heat")
+
+
+def step():
+    x = torch.ones(20, 20).hammerblade().requires_grad_()
+    profiler.enable()
+    assert profiler.is_in_ROI()
+    (x @ x).tanh().sum().backward()
+    x.grad.cpu()
+    profiler.disable()
+    assert not profiler.is_in_ROI()
+
+
+def test_counts_add_up_and_repeat():
+    step()
+    total, operators, tiles = profiler.counters(), profiler.counters_by_operator(), profiler.counters_by_tile()
+    assert {"aten::mm", "aten::sum", "aten::tanh_backward"} <= operators.keys()
+    assert operators["aten::mm"]["launches"] == 3 and total["bytes_to_host"] == 1600
+    assert total["instructions"] == sum(counts["instructions"] for counts in tiles.values())
+    step()
+    assert profiler.counters() == total
+
+
+def test_the_mesh_may_change_in_a_region():
+    torch_hammerblade.init(mesh=(2, 3))
+    profiler.enable()
+    torch.ones(9, device="hammerblade")
+    torch_hammerblade.init(mesh=(4, 1))
+    torch.ones(9, device="hammerblade")
+    assert sum(tile["instructions"] > 0 for tile in profiler.counters_by_tile().values()) == 8
+
+
+def test_the_trace(tmp_path):
+    step()
+    profiler.save_trace(tmp_path / "trace.json")
+    events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+    tracks = {event["args"]["name"]: event["tid"] for event in events if event["name"] == "thread_name"}
+    assert len(tracks) == 129
+    spans = [event for event in events if event["ph"] == "X" and event["tid"] == tracks["operators"]]
+    assert sum(span["args"]["modelled_cycles"] for span in spans) == profiler.counters()["modelled_cycles"]
+    assert all(a["ts"] + a["dur"] == pytest.approx(b["ts"]) for a, b in itertools.pairwise(spans))
+
+
+def test_reports():
+    step()
+    times, trimmed = profiler.exec_time.exec_time_dict(), profiler.exec_time.exec_time_dict(trimming=True)
+    assert 0 < times["aten::mm"] < times["time_in_roi"] == profiler.exec_time.roi_time()
+    assert trimmed["aten::mm"] == pytest.approx(profiler.counters_by_operator()["aten::mm"]["modelled_cycles"] / 1500)
+    assert "aten::mm" in profiler.stats() and "modelled" in profiler.stats(["ExecTime"], trimming=True)
+    assert "aten::tanh\\_backward &" in profiler.stats("ExecTime-Latex")
+    assert "kernels of aten::mm" in profiler.stats("ExecTime-Raw")
+    with pytest.raises(ValueError, match="Choose from ExecTime"):
+        profiler.stats("Time")
+
+
+def test_unimpl_lists_what_the_cpu_used_and_the_device_lacks():
+    profiler.enable()
+    x = torch.rand(1, 2, 4, 4)
+    torch.layer_norm(torch.conv2d(x, x).relu().bernoulli_(0.5), [1]).exp().lgamma().lgamma().histc(9, 0, 1)
+    assert profiler.unimpl.fancy_print().split() == ["aten::lgamma", "2", "calls", "aten::histc", "1", "calls"]
+
+
+def test_a_chart_becomes_a_route():
+    def program():
+        profiler.enable()
+        total = (x @ x).add_(1) @ x
+        profiler.disable()
+        return total
+
+    x = torch.randn(5, 5)
+    profiler.chart.add("aten::mm")
+    profiler.chart.add("at::Tensor& at::CPUType::{anonymous}::add_(at::Tensor&, const at::Tensor&, c10::Scalar)")
+    expected = program()
+    chart = json.loads(profiler.chart.json())
+    assert [entry["signature"] for entry in chart] == ["aten::mm", "aten::add_", "aten::mm"]
+    assert profiler.counters()["launches"] == 0
+    chart[1]["offload"] = chart[2]["offload"] = True
+    profiler.route.set_route_from_json(chart)
+    torch.testing.assert_close(program(), expected)
+    launches = {name: counts["launches"] for name, counts in profiler.counters_by_operator().items()}
+    assert launches == {"aten::add_": 1, "aten::mm": 1}
+    assert json.loads(profiler.route.json()) == json.loads(profiler.chart.json()) == chart
+
+
+@pytest.mark.parametrize(
+    "entry",
+    [
+        {"signature": "aten::nothing", "offload": True},
+        {"signature": "aten::t", "offload": True},
+        {"signature": "aten::mm", "offload": "no"},
+        {"signature": "aten::mm"},
+        {"signature": "aten::mm", "offload": True, "version": 2},
+    ],
+)
+def test_a_bad_route_leaves_the_old_one(entry):
+    profiler.route.add("mm", True)
+    with pytest.raises(ValueError):
+        profiler.route.set_route_from_json(json.dumps([entry]))
+    assert len(json.loads(profiler.route.json())) == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "function"),
+    [
+        ("lgamma", lambda x: x.lgamma()),
+        ("lgamma", lambda x: x.clone().lgamma_()),
+        ("histc", lambda x: x.histc(3)),
+        ("linalg_qr", lambda x: torch.linalg.qr(x)[1]),
+        ("_copy_from", lambda x: x.half()),
+        ("add", lambda x: x.cpu().half().to(x.device) + 1),
+    ],
+)
+def test_fallback_is_opt_in_and_counted(name, function):
+    x = torch.rand(3, 3)
+    assert not profiler.fallback.is_enabled()
+    with pytest.raises(NotImplementedError, match=rf"aten::{name}.* cannot run on hammerblade.*fallback.enable\(\)"):
+        function(x.hammerblade())
+    before = profiler.fallback.counts().get(f"aten::{name}", 0)
+    profiler.fallback.enable()
+    profiler.enable()
+    result = function(x.hammerblade())
+    assert result.is_hammerblade and torch.equal(result.cpu(), function(x))
+    assert profiler.counters()["fallbacks"] == profiler.fallback.counts()[f"aten::{name}"] - before == 1
+
+
+def test_the_kernel_log(kernel):
+    x = torch.ones(2, 3).hammerblade()
+    kernel_logger.enable()
+    kernel("void run(void) {}")(x.t(), 1.5, torch.inf, [1, 2])
+    x.exp()
+    kernel_logger.disable()
+    x.exp()
+    own, built_in = json.loads(kernel_logger.json())
+    assert own["arguments"] == [{"dtype": "torch.float32", "sizes": [3, 2], "strides": [1, 3]}, 1.5, "inf", [1, 2]]
+    assert (own["kernel"], built_in["kernel"]) == ("run", "aten::exp")
+    kernel_logger.clear()
+    assert kernel_logger.json() == "[]"
