@@ -58,8 +58,8 @@ class Compared(NamedTuple):
 
 
 def supports(name, dtype):
-    """Whether the CPU does."""
-    return dtype in _OPINFOS[name].supported_dtypes("cpu")
+    """Whether the CPU does. Its fixed-point resizing of uint8 images is the one case that the devices refuse."""
+    return dtype in _OPINFOS[name].supported_dtypes("cpu") and (name, dtype) != ("F.interpolate.bilinear", torch.uint8)
 
 
 def copied_to(device, values):
@@ -131,6 +131,9 @@ def _compare_sample(op, sample, device, with_writing_forms):
     arguments = (sample.input, *sample.args), sample.kwargs | ({"device": "cpu"} if op.is_factory_function else {})
     what = f"{op.name}({sample.summary()})"
     inputs = [copied_to(where, arguments) for where in (device, "cpu")]
+    if op.name in ("sort", "argsort"):  # the devices keep ties in order always, the CPU only if asked
+        (x, *rest), kwargs = inputs[1]
+        inputs[1] = (x,), kwargs | dict(zip(("dim", "descending"), rest, strict=False)) | {"stable": True}
     results = [op(*args, **kwargs) for args, kwargs in inputs]
     if op.name in ("topk", "kthvalue", "median") and isinstance(results[0], tuple) and not sample.input.requires_grad:
         return _compare_selection(sample, *results, device, what)

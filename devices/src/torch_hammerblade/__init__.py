@@ -59,7 +59,8 @@ def mesh() -> tuple[int, int]:
     return _open_machine.mesh
 
 
-# torch.manual_seed looks for these two.
+# torch looks for these.
+get_amp_supported_dtype = _common.get_amp_supported_dtype
 manual_seed_all = manual_seed
 _is_in_bad_fork = _common.is_in_bad_fork
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import torch
 
 from torchport_devices import dispatch
-from torchport_devices.backend import Contraction, Loop, RequirementFailed, Role, offset_of
+from torchport_devices.backend import Axis, Contraction, Loop, RequirementFailed, Role, offset_of
 from torchport_devices.scalars import pack_scalar
 
 from . import _codegen
@@ -65,7 +65,7 @@ class HammerBlade:
     def contract(self, contraction: Contraction) -> None:
         out, left, right, *extents = contraction
         block = _codegen.block_size(out.dtype)
-        groups = [list(reversed(axes)) or [(1, 0, 0, 0)] for axes in contraction[3:]]
+        groups = [list(reversed(axes)) or [Axis(1, 0, 0, 0)] for axes in contraction[3:]]
         batch, rows, columns, depth = sizes = [math.prod(axis[0] for axis in axes) for axes in groups]
 
         blocks = batch * math.ceil(rows / block) * math.ceil(columns / block)

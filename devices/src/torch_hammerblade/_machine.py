@@ -39,7 +39,7 @@ class Program(NamedTuple):
 
 
 class Launch(NamedTuple):
-    """What observers see of a kernel that has run. `counts` is by row, column and counter, and is not theirs to keep."""
+    """What observers see of a kernel that has run. `counts` is by row, column and counter, and is only lent."""
 
     name: str
     arguments: Sequence[object]

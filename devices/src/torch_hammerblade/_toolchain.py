@@ -95,7 +95,8 @@ def compile_source(source: str) -> bytes:
 def compile_file(path: Path, flags: Sequence[str], note: str) -> bytes:
     """The ELF file of a user's program, with a note in it. Keyed by the preprocessed text, so that headers count."""
     is_c = path.suffix == ".c"
-    command = (*_CLANG, *(("-xc",) if is_c else ("-xc++", *_CXX_FLAGS)), *_C_FLAGS, *flags, path.absolute())
+    language = ["-xc"] if is_c else ["-xc++", *_CXX_FLAGS]
+    command: list[str | Path] = [*_CLANG, *language, *_C_FLAGS, *flags, path.absolute()]
 
     def make(output: Path) -> None:
         listing = run_tool(*command, "-S", "-o", "-")

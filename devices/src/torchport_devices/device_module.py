@@ -61,5 +61,10 @@ def set_rng_state(state: torch.Tensor, device: Device = None) -> None:
     default_generator().set_state(state)
 
 
+def get_amp_supported_dtype() -> list[torch.dtype]:
+    """With none, `torch.autocast` warns and does nothing."""
+    return []
+
+
 def is_in_bad_fork() -> bool:
     return False

@@ -81,7 +81,7 @@ def launch(body: str, shape: Sequence[int], failure: Exception | None = None, /,
     """Runs `body` for each item of `shape`, and raises `failure` if a REQUIRE in it fails.
 
     A tensor is broadcast to `shape`, and the body sees a pointer to its element; `x_t` is the type of `*x`.
-    The body declares no pointer of its own, since OpenCL would want its address space.
+    The body stays within the tensors that it is given, and declares no pointer: OpenCL would want its address space.
     One with a loop is also given `steps`, the most turns that an item makes, so that a device can cut up the launch.
     """
     parameters = []

@@ -1,9 +1,11 @@
 """Makes a backend PyTorch's one plug-in device."""
 
 import importlib
+from collections.abc import Callable
 from types import ModuleType
 
 import torch
+from torch.utils import backend_registration
 
 from . import backend, dispatch, shim
 
@@ -20,7 +22,7 @@ def _byteswap(storage: torch.UntypedStorage, dtype: torch.dtype) -> None:
     return None
 
 
-_host_byteswap = torch.UntypedStorage.byteswap
+_host_byteswap: Callable[[torch.UntypedStorage, torch.dtype], None] = torch.UntypedStorage.byteswap
 
 
 def register(device: backend.Backend, module: ModuleType) -> None:
@@ -31,9 +33,9 @@ def register(device: backend.Backend, module: ModuleType) -> None:
             f"Use {device.name} from another process."
         )
     backend.activate(device, shim.register(device.capacity, device.advice_when_full))
-    torch.utils.rename_privateuse1_backend(device.name)
+    backend_registration.rename_privateuse1_backend(device.name)
     torch._register_device_module(device.name, module)
-    torch.utils.generate_methods_for_privateuse1_backend(for_storage=True)
+    backend_registration.generate_methods_for_privateuse1_backend(for_storage=True)
     torch.UntypedStorage.byteswap = _byteswap  # type: ignore[method-assign, assignment]
     # Or Transformer layers would, in evaluation, ask for fused operators and nested tensors.
     torch.backends.mha.set_fastpath_enabled(False)

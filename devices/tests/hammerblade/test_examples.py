@@ -16,7 +16,7 @@ import side_by_side
     [
         (hammerblade_mlp, 25, 0.7),
         (hammerblade_lenet5, 25, 0.3),
-        (hammerblade_resnet, 20, 0.3),
+        (hammerblade_resnet, 40, 0.5),
         (hammerblade_recommender, 100, 0.85),
     ],
 )

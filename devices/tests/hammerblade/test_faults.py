@@ -100,9 +100,11 @@ def test_ctrl_c_stops_a_runaway_kernel(kernel, in_backward):
         (RuntimeError, lambda x, bad: bad % 0),
         (RuntimeError, lambda x, bad: x + x.cpu()),
         (RuntimeError, lambda x, bad: x @ x.cpu()),
+        (RuntimeError, lambda x, bad: torch.cat([x, x.cpu()])),
         (RuntimeError, lambda x, bad: x.index_select(0, torch.tensor([0]))),
         (RuntimeError, lambda x, bad: x.to("hammerblade:1")),
         (RuntimeError, lambda x, bad: (x.untyped_storage().resize_(0), x + 1)),
+        (NotImplementedError, lambda x, bad: torch._C._nn.upsample_bilinear2d(x.byte()[None, None], (2, 2), False)),
         (torch.linalg.LinAlgError, lambda x, bad: torch.linalg.cholesky(-x)),
     ],
 )

@@ -78,7 +78,9 @@ def test_arguments_of_every_kind_and_printing(kernel, capsys):
 
 def test_atomics_and_a_grid_larger_than_the_mesh(kernel):
     run = kernel(
-        "void run(hb_tensor_t *t) { bsg_amoadd((int *)t->data + __bsg_tile_group_id, __bsg_id + __bsg_tile_group_id_y); }",
+        """void run(hb_tensor_t *t) {
+            bsg_amoadd((int *)t->data + __bsg_tile_group_id, __bsg_id + __bsg_tile_group_id_y);
+        }""",
         group=(4, 3),
     )
     out = integers(5, 9)

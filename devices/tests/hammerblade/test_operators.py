@@ -6,6 +6,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from torch import nn
+from torch.utils.checkpoint import checkpoint
 
 import torch_hammerblade
 from agreement import assert_agrees, with_gradients
@@ -50,6 +51,18 @@ def test_integers_use_all_64_bits():
     assert_agrees(lambda a, b: (a * b, a // b, a % b, a >> 35, a.sum(), a.view(5, 10) @ b.view(10, 5), a + 2**40), a, b)
 
 
+@pytest.mark.filterwarnings("ignore:.*deprecated")
+def test_the_old_ports_names_for_factors():
+    x = torch.randn(5, 5)
+    assert_agrees(lambda x: (torch.cholesky(x), torch.cholesky(x, upper=True), torch.lu(x)), x @ x.t() + torch.eye(5))
+
+
+def test_checkpointing_repeats_its_dropout():
+    x = torch.ones(50, device="hammerblade", requires_grad=True)
+    y = checkpoint(F.dropout, x, use_reentrant=False)
+    assert torch.equal(torch.autograd.grad(y.sum(), x)[0], y)
+
+
 def test_second_derivatives():
     def curvature(x, weight):
         loss = F.avg_pool2d(F.conv2d(x, weight.requires_grad_()).tanh(), 2).square().sum()
@@ -64,6 +77,7 @@ def test_second_derivatives():
         lambda: nn.LSTM(4, 3, 2),
         lambda: nn.GRU(4, 3, bidirectional=True),
         lambda: nn.RNN(4, 3),
+        lambda: nn.utils.parametrizations.weight_norm(nn.Linear(4, 3)),
         lambda: nn.TransformerEncoderLayer(4, 2, 8, dropout=0, batch_first=True),
     ],
 )

@@ -1,6 +1,7 @@
 """Counts and times what happens between `enable` and `disable`, the region of interest."""
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 
 import numpy as np
 
@@ -28,30 +29,30 @@ __all__ = [
 ]
 
 _OPERATOR_COUNTERS = (*TILE_COUNTERS, "launches")
-_watcher: Watcher | None = None
+_region: ExitStack | None = None
 
 
 def enable() -> None:
     """Starts a new region, and forgets the last."""
-    global _watcher
+    global _region
     disable()
     chart._calls.clear()
-    _watcher = Watcher(_recording.begin())
-    _watcher.__enter__()
-    machine.on_launch.append(_watcher.observe)
+    _region, recording = ExitStack(), _recording.begin()
+    watcher = _region.enter_context(Watcher(recording))
+    machine.on_launch.append(watcher.observe)
+    _region.callback(machine.on_launch.remove, watcher.observe)
+    _region.callback(recording.finish)
 
 
 def disable() -> None:
-    global _watcher
-    if _watcher:
-        _watcher.__exit__(None, None, None)
-        machine.on_launch.remove(_watcher.observe)
-        _recording.latest().finish()
-        _watcher = None
+    global _region
+    if _region:
+        _region.close()
+        _region = None
 
 
 def is_in_ROI() -> bool:
-    return _watcher is not None
+    return _region is not None
 
 
 def counters() -> dict[str, int]:

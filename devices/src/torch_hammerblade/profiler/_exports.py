@@ -13,7 +13,7 @@ _CELL, _HEADING = 44, 32
 
 
 def save_mesh_picture(path: str | os.PathLike[str], counter: str = "instructions") -> None:
-    """Writes an SVG picture with a square for each tile, shaded and labelled by its share of the busiest one's count."""
+    """Writes an SVG with a square for each tile, shaded and labelled by its share of the busiest one's count."""
     if counter not in TILE_COUNTERS:
         raise ValueError(f"There is no counter {counter!r}. Choose from {', '.join(TILE_COUNTERS)}.")
     counts = _recording.latest().tiles[..., TILE_COUNTERS.index(counter)]
@@ -37,7 +37,7 @@ def save_mesh_picture(path: str | os.PathLike[str], counter: str = "instructions
 
 
 def save_trace(path: str | os.PathLike[str]) -> None:
-    """Writes the launches in Chrome's trace format, which Perfetto opens: a track of operators, and one for each tile."""
+    """Writes the launches in Chrome's trace format, which Perfetto opens: a track of operators, and one a tile."""
     recording = _recording.latest()
     height, width = recording.tiles.shape[:2]
     tracks = ["operators", *(f"tile ({x}, {y})" for y in range(height) for x in range(width))]

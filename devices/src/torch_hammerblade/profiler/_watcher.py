@@ -27,7 +27,7 @@ class _Running(threading.local):
 
 class Watcher(TorchDispatchMode):
     def __init__(self, recording: Recording) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self._recording = recording
         self._running = _Running()
         self._cpu_calls: Counter[str] = Counter()

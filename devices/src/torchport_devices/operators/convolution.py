@@ -28,7 +28,7 @@ class Geometry(NamedTuple):
     def windows(self, wide: Tensor, places: Sequence[int], taps: Sequence[int]) -> Tensor:
         if any(self.padding):
             wide = torch.constant_pad_nd(wide, [pad for pad in reversed(self.padding) for _ in range(2)])
-        grouped = wide.unflatten(1, (self.groups, wide.size(1) // self.groups))
+        grouped = self.grouped(wide, 1)
         steps = grouped.stride()[3:]
         strides = [
             step * by for factors in (self.stride, self.dilation) for step, by in zip(steps, factors, strict=True)
@@ -36,7 +36,7 @@ class Geometry(NamedTuple):
         return grouped.as_strided((*grouped.shape[:3], *places, *taps), (*grouped.stride()[:3], *strides))
 
     def grouped(self, tensor: Tensor, dim: int) -> Tensor:
-        return tensor.unflatten(dim, (self.groups, tensor.size(dim) // self.groups))  # type: ignore[no-any-return]
+        return torch.unflatten(tensor, dim, (self.groups, tensor.size(dim) // self.groups))
 
     def narrow(self, wide: Tensor, weight: Tensor, places: Sequence[int]) -> Tensor:
         out = wide.new_empty(len(wide), len(weight), *places)
@@ -51,8 +51,9 @@ class Geometry(NamedTuple):
         sizes = [size + 2 * pad + reach for size, pad, reach in zip(places, self.padding, reaches, strict=True)]
         spread = narrow.new_zeros(*narrow.shape[:2], *sizes)
         spots = zip(reaches, narrow.shape[2:], self.stride, strict=True)
-        spread[(..., *(slice(reach, reach + (size - 1) * by + 1, by) for reach, size, by in spots))].copy_(narrow)
-        spread = spread[(..., *(slice(pad, None) for pad in self.padding))]
+        planes = slice(None), slice(None)
+        spread[planes + tuple(slice(at, at + (size - 1) * by + 1, by) for at, size, by in spots)].copy_(narrow)
+        spread = spread[planes + tuple(slice(pad, None) for pad in self.padding)]
         turned = self.grouped(weight, 0).transpose(1, 2).flip(list(range(3, weight.dim() + 1))).flatten(0, 1)
         return self._replace(stride=[1] * len(places), padding=[0] * len(places)).narrow(spread, turned, places)
 

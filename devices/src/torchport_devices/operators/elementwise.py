@@ -41,7 +41,7 @@ def for_all_types(expression: str) -> Formula:
 
 def define(formulas: dict[str, Formula]) -> None:
     for names, formula in formulas.items():
-        structured(*names.split())(formula)
+        structured(*names.split())(formula.__call__)
 
 
 def _like_first(formula: Formula, *operands: Any) -> Tensor:

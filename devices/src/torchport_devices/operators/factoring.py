@@ -36,6 +36,8 @@ def cholesky(x: Tensor, upper: bool, check: bool, out: Tensor, info: Tensor) -> 
         torch._linalg_check_errors(info, "linalg.cholesky_ex", is_matrix=x.dim() == 2)
 
 
+operator("cholesky")(lambda x, upper: torch.linalg.cholesky(x, upper=upper))
+
 _PIVOT = """i32 best = j;
     for (i32 i = j + 1; i < rows && pivoting; i++)
         if (fabs(a[i * down + j * across]) > fabs(a[best * down + j * across])) best = i;
@@ -75,15 +77,15 @@ def lu_unpack(
     if with_pivots:
         require(pivots.shape == (*batch, k), f"Expected pivots of shape {[*batch, k]}, but got {list(pivots.shape)}")
         body = """i32 at = row;
-            for (i32 j = 0; j < k; j++) {
+            for (i32 j = 0; j < steps; j++) {
                 REQUIRE(pivots[j] >= 1 && pivots[j] <= rows);
                 at = at == j ? pivots[j] - 1 : at == pivots[j] - 1 ? j : at;
             }
             a[row * down + at * across] = 1;"""
         swaps = _per_matrix(pivots.contiguous(), len(batch))
         failure = RuntimeError("pivots must be between 1 and LU.size(-2) inclusive")
-        settings = _matrices(order.zero_()) | {"pivots": swaps, "row": coordinate(-2), "k": k, "rows": rows}
-        launch(body, (*batch, rows, 1), failure, steps=k, **settings)
+        settings = _matrices(order.zero_())
+        launch(body, (*batch, rows, 1), failure, pivots=swaps, row=coordinate(-2), rows=rows, steps=k, **settings)
 
 
 @structured("linalg_lu")

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from .. import backend
 from ..loops import Argument, At, Index, Scalar, launch
+from .rules import laid_out
 
 _SHORTEST_PIECE, _LONGEST_PIECE = 32, 512  # the longest bounds both rounding errors and an item's time
 
@@ -46,7 +47,10 @@ def _fold_pieces(fold: Fold, lines: Tensor, out: Tensor) -> Tensor:
     grid, walk = _cut(lines)
     totals = out.view(grid) if math.prod(grid) == out.numel() else out.new_empty(grid)
     body = f"""out_t total = (out_t)*x;
-        for (i32 i = 1; i < piece && first + i < n; i++) {{ out_t a = (out_t)x[i * x_step]; total = {fold.expression}; }}
+        for (i32 i = 1; i < piece && first + i < n; i++) {{
+            out_t a = (out_t)x[i * x_step];
+            total = {fold.expression};
+        }}
         *out = total;"""
     launch(body, grid, None, out=totals, **walk)
     return totals
@@ -63,7 +67,7 @@ def reduce_into(out: Tensor, fold: Fold, x: Tensor, dims: Sequence[int]) -> Tens
         else:
             runs.insert(0, (size, stride))
     kept = [(x.size(dim), x.stride(dim)) for dim in range(x.dim()) if dim not in dims]
-    totals = _fold_pieces(fold, x.as_strided(*zip(*kept, *(runs or [(1, 1)]), strict=True)), out)
+    totals = _fold_pieces(fold, laid_out(x, kept + (runs or [(1, 1)])), out)
     while totals.numel() > out.numel():
         totals = _fold_pieces(fold, totals.view(out.numel(), -1), out)
     return out

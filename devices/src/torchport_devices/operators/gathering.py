@@ -94,8 +94,10 @@ def _scatter(x: Tensor, dim: int, index: Tensor, source: Any, update: str, out: 
 
 
 structured("scatter.reduce", "scatter.value_reduce")(_scatter)
-structured("scatter.src", "scatter.value")(lambda *arguments: _scatter(*arguments[:4], "assign", arguments[4]))
-structured("scatter_add")(lambda *arguments: _scatter(*arguments[:4], "sum", arguments[4]))
+structured("scatter.src", "scatter.value")(
+    lambda x, dim, index, source, out: _scatter(x, dim, index, source, "assign", out)
+)
+structured("scatter_add")(lambda x, dim, index, source, out: _scatter(x, dim, index, source, "sum", out))
 
 
 @structured("scatter_reduce.two")

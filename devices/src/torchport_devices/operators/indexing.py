@@ -10,7 +10,7 @@ from torch import Tensor
 from ..dispatch import check_output, decomposed, operator
 from ..loops import At, launch, position
 from .gathering import gather_into, scatter_into
-from .rules import along, broadcast_shape, require, require_same_dtype, with_a_dim
+from .rules import along, broadcast_shape, laid_out, require, require_same_dtype, share_storage, with_a_dim
 
 
 @operator("nonzero")
@@ -69,7 +69,7 @@ def _select(x: Tensor, indices: Sequence[Tensor | None]) -> Selection:
     layout = [(x.size(dim), x.stride(dim)) for dim in range(x.dim()) if dim not in indexed]
     span = 1 + sum((x.size(dim) - 1) * x.stride(dim) for dim in indexed)
     layout.insert(place, (span if all(x.size(dim) for dim in indexed) else 0, 1))
-    return Selection(x.as_strided(*zip(*layout, strict=True)), place, offsets)
+    return Selection(laid_out(x, layout), place, offsets)
 
 
 @operator("index.Tensor")
@@ -84,7 +84,7 @@ def index(x: Tensor, indices: list[Tensor | None]) -> Tensor:
 def index_put(x: Tensor, indices: list[Tensor | None], values: Tensor, accumulate: bool, _unsafe: bool) -> Tensor:
     check_output(x, x.dtype)
     lines, dim, offsets = selection = _select(x, indices)
-    if not values.dim() or torch._C._is_alias_of(values, x):
+    if not values.dim() or share_storage(values, x):
         values = values.to(x.device, copy=True)
     source = values.expand(selection.shape(*offsets.shape)).reshape(selection.shape(offsets.numel()))
     scatter_into(lines, dim, along(dim, offsets, lines).expand(source.shape), source, "sum" if accumulate else "assign")

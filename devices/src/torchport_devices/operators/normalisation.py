@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from ..dispatch import decomposed, operator
+from ..dispatch import decomposed, differentiable, operator
 from ..loops import compute, pointwise
 from .rules import along, require_floats, require_same_dtype
 
@@ -82,6 +82,12 @@ def batch_norm_backward(
         count = x.numel() // max(x.size(1), 1)
         by_input = compute(f"(g - {through_moments}) * s * w", x, g=grad, a=x, n=count, **moments, **sums)
     return by_input, by_weight if wanted[1] else None, by_bias if wanted[2] else None
+
+
+@differentiable("_weight_norm_interface")
+def weight_norm(direction: Tensor, length: Tensor, dim: int) -> tuple[Tensor, Tensor]:
+    norms = torch.norm_except_dim(direction, 2, dim)
+    return direction * (length / norms), norms
 
 
 decomposed("native_layer_norm_backward native_group_norm_backward")

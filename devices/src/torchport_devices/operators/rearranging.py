@@ -5,7 +5,7 @@ import functools
 import torch
 from torch import Tensor
 
-from .. import shim
+from .. import backend, shim
 from ..dispatch import operator, structured
 from ..loops import At, Index, coordinate, launch
 from .rules import bits_of, wrap_dims
@@ -18,6 +18,7 @@ def concatenate(tensors: list[Tensor], dim: int, out: Tensor) -> None:
     start = 0
     for tensor in tensors:
         if tensor.numel():
+            backend.offset_of(tensor)  # for its error: a copy would take a CPU tensor
             out.narrow(dim, start, tensor.size(dim)).copy_(tensor)
             start += tensor.size(dim)
 

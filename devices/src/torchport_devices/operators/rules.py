@@ -31,6 +31,15 @@ def broadcast_output(dtype: torch.dtype, *operands: object) -> Tensor:
     return tensors[0].new_empty(shape, dtype=dtype) if model is None else torch.empty_like(model, dtype=dtype)
 
 
+def laid_out(tensor: Tensor, layout: Sequence[tuple[int, int]]) -> Tensor:
+    """A view with a dimension for each size and stride."""
+    return tensor.as_strided([size for size, _ in layout], [stride for _, stride in layout])
+
+
+def share_storage(a: Tensor, b: Tensor) -> bool:
+    return bool(torch._C._is_alias_of(a, b))  # type: ignore[attr-defined]
+
+
 def wrap_dim(dim: int, tensor: Tensor) -> int:
     rank = max(tensor.dim(), 1)
     if not -rank <= dim < rank:

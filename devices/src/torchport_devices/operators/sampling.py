@@ -24,7 +24,7 @@ def _draw(out: Tensor, expression: str, generator: Generator | None, **numbers: 
     check_output(out, out.dtype)
     with _lock:
         used = generator.get_offset()
-        generator.set_offset(used + out.numel())  # type: ignore[arg-type]
+        generator.set_offset(used + out.numel())
     stream = {"key": _word(generator.initial_seed()), "used": _word(used)}
     body = f"u64 bits = random_bits(key, (u64)used + i); *out = (out_t)({expression});"
     launch(body, out.shape, None, out=out, i=position(out.shape), **stream, **numbers)

@@ -94,4 +94,5 @@ def sddmm(pattern: Tensor, left: Tensor, right: Tensor) -> Tensor:
     require(is_pattern, f"the pattern must be a sparse COO matrix of shape {list(shape)}")
     require(not (left.is_sparse or right.is_sparse), "the two factors must be dense")
     indices = pattern.detach().coalesce().indices()
-    return assembled(indices, _SampledProduct.apply(indices, left, right), shape, True)
+    values = _SampledProduct.apply(indices, left, right)  # type: ignore[no-untyped-call]
+    return assembled(indices, values, shape, True)

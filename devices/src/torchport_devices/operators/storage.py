@@ -9,7 +9,7 @@ from torch import Tensor
 from .. import backend, shim
 from ..dispatch import check_output, find, library, operator
 from ..loops import launch, pointwise
-from .rules import bits_of, require
+from .rules import bits_of, require, share_storage
 
 _CPU = torch._C.DispatchKey.CPU
 
@@ -46,7 +46,7 @@ def set_storage(tensor: Tensor, storage: Any, offset: int, shape: list[int], str
 
 @operator("set_")
 def set_empty(tensor: Tensor) -> Tensor:
-    return tensor.set_(tensor.new_empty(0))
+    return tensor.set_(tensor.new_empty(0).untyped_storage())
 
 
 def _is_one_block(tensor: Tensor) -> bool:
@@ -80,7 +80,7 @@ def _download(source: Tensor, target: Tensor) -> None:
 
 
 def _overlaps_partly(source: Tensor, target: Tensor) -> bool:
-    if not (torch._C._is_alias_of(source, target) and _is_one_block(source) and _is_one_block(target)):
+    if not (share_storage(source, target) and _is_one_block(source) and _is_one_block(target)):
         return False
     if (source.data_ptr(), source.nbytes) == (target.data_ptr(), target.nbytes):
         return source.stride() != target.stride() and source.squeeze().stride() != target.squeeze().stride()
