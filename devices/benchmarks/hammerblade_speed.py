@@ -86,6 +86,7 @@ def matmul_cost() -> None:
 
 
 def memory_growth() -> None:
+    torch_hammerblade.init(mesh=(4, 2))
     model = nn.Sequential(nn.Conv2d(1, 2, 3), nn.ReLU(), nn.Flatten(), nn.Linear(32, 4)).to("hammerblade")
     optimizer = torch.optim.Adam(model.parameters())
 
@@ -98,8 +99,8 @@ def memory_growth() -> None:
         resident = int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
         return torch_hammerblade.memory_allocated(), resident
 
-    (device, host), (device_later, host_later) = after(300), after(1000)  # the first fills caches
-    print(f"1,000 training steps: device memory grew {device_later - device} bytes, the process {host_later - host}")
+    (device, host), (device_later, host_later) = after(1000), after(1000)  # the first lets caches and heaps settle
+    print(f"1,000 training steps: device memory grew {device_later - device} bytes, the process {host_later - host} bytes")
 
 
 if __name__ == "__main__":
