@@ -100,7 +100,7 @@ def memory_growth() -> None:
         return torch_hammerblade.memory_allocated(), resident
 
     (device, host), (device_later, host_later) = after(1000), after(1000)  # the first lets caches and heaps settle
-    print(f"1,000 training steps: device memory grew {device_later - device} bytes, the process {host_later - host} bytes")
+    print(f"Bytes gained in 1,000 training steps: {device_later - device} on the device, {host_later - host} resident")
 
 
 if __name__ == "__main__":
