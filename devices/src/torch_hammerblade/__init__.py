@@ -63,6 +63,7 @@ def mesh() -> tuple[int, int]:
 get_amp_supported_dtype = _common.get_amp_supported_dtype
 manual_seed_all = manual_seed
 _is_in_bad_fork = _common.is_in_bad_fork
+_initialized = True  # or activation checkpointing would not save the generator's state
 
 _registration.register(_HammerBlade(), sys.modules[__name__])
 
