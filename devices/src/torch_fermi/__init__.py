@@ -79,12 +79,12 @@ def memory_reserved(device: _common.Device = None) -> int:
 
 def counters() -> dict[str, int]:
     """Exact counts since the process began."""
-    counts = _card.card().queue.counts
-    return {name: counts[name] for name in ("launches", "kernels_compiled", "bytes_in", "bytes_out", "status_reads")}
+    return dict(_card.card().queue.counts)
 
 
 # torch looks for these.
 manual_seed_all = manual_seed
+get_amp_supported_dtype = _common.get_amp_supported_dtype
 _is_in_bad_fork = _card.is_in_bad_fork
 _lazy_init = _card.card
 is_initialized = _card.is_open

@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
+from torch.utils._pytree import tree_map_only
 
 import torch_fermi
 
@@ -54,6 +55,11 @@ def _for_scripts(original: Callable[..., Any], replacement: Callable[..., Any]) 
 def _to_card(tensor: Tensor, device: Any = None, non_blocking: bool = False, **options: Any) -> Tensor:
     torch_fermi.set_device(_redirect(device))
     return tensor.to("fermi", non_blocking=non_blocking, **options)
+
+
+def _forward_on_one_card(parallel: torch.nn.DataParallel[Any], *args: Any, **kwargs: Any) -> Any:
+    args, kwargs = tree_map_only(Tensor, _to_card, (args, kwargs))
+    return parallel.module(*args, **kwargs)
 
 
 def _properties(device: Any = None) -> SimpleNamespace:
@@ -101,6 +107,7 @@ def install() -> None:
     _redirect_torch_cuda()
     _redirect_new_threads()
     Tensor.cuda = _to_card  # type: ignore[method-assign, assignment]
+    torch.nn.DataParallel.forward = _forward_on_one_card  # type: ignore[method-assign, assignment]
     is_cuda = _for_scripts(Tensor.is_cuda.__get__, lambda tensor: tensor.device.type == "fermi")  # type: ignore[attr-defined]
     Tensor.is_cuda = property(is_cuda)  # type: ignore[assignment]
     torch.serialization.register_package(_BEFORE_CUDA_LOADER, lambda storage: None, _load_on_card)

@@ -44,11 +44,12 @@ class Launch(NamedTuple):
     def enqueue(self, card: Card, pointers: Sequence[Tensor | Place]) -> None:
         compiled, scalars, starts, grid, groups, load = self
         arguments: list[Buffer | bytes] = []
-        starts = list(starts)
-        for slot, pointer in zip(compiled.pointer_slots, pointers, strict=True):
+        for pointer in pointers:
             buffer, start = pointer if type(pointer) is tuple else card.locate(pointer)  # type: ignore[arg-type]
+            if start:
+                starts = list(starts)
+                starts[compiled.pointer_slots[len(arguments)]] += start
             arguments.append(buffer)
-            starts[slot] += start
         if compiled.can_refuse:
             arguments.append(card.status)
         arguments.append(scalars + compiled.pack_starts(*starts) + grid)

@@ -25,8 +25,8 @@ def _footprint(size: int) -> int:
 class Memory:
     def __init__(self, queue: Queue) -> None:
         self._queue = queue
-        self._used: dict[int, tuple[Sequence[Buffer], Sequence[int]]] = {}  # with their sizes, by the block's offset
-        self._spare: dict[int, list[Buffer]] = {}  # by size, the longest unwanted first
+        self._used: dict[int, tuple[Sequence[Buffer], int]] = {}  # with its size, by the block's offset
+        self._spare: dict[int, list[Sequence[Buffer]]] = {}  # by size, the longest unwanted first
         self._spare_bytes = 0
         self.reserved_bytes = 0
 
@@ -39,8 +39,9 @@ class Memory:
     def collect(self) -> None:
         """Takes back the buffers of freed blocks. It must come before `parts`, as offsets are reused."""
         while (start := self._take_freed()) >= 0:
-            for buffer, size in zip(*self._used.pop(start, ((), ())), strict=False):
-                self._spare.setdefault(size, []).append(buffer)
+            if start in self._used:
+                parts, size = self._used.pop(start)
+                self._spare.setdefault(size, []).append(parts)
                 self._spare_bytes += _footprint(size)
 
     def parts(self, offset: int) -> tuple[Sequence[Buffer], int]:
@@ -50,10 +51,9 @@ class Memory:
         size = self._find_block(offset, self._start)
         if not size:
             raise RuntimeError("This tensor's storage on fermi was freed or shrunk. Resize the storage before use.")
-        start, largest = self._start.value, self._queue.largest_buffer
+        start = self._start.value
         if start not in self._used:
-            sizes = [size] if size <= largest else [min(largest, size - done) for done in range(0, size, largest)]
-            self._used[start] = self._obtain(sizes), sizes
+            self._used[start] = self._take_spare(size) if size in self._spare else self._allocate(size), size
         return self._used[start][0], offset - start
 
     def runs(self, parts: Sequence[Buffer], start: int, size: int) -> Iterator[tuple[Buffer, int, int, int]]:
@@ -70,30 +70,20 @@ class Memory:
             self._queue.finish()  # the driver frees a buffer only after the kernels that use it
         while self._spare and self._spare_bytes > spare_bytes:
             size = next(iter(self._spare))
-            self._take_spare(size).release()
+            for buffer in self._take_spare(size):
+                buffer.release()
             self.reserved_bytes -= _footprint(size)
 
-    def _take_spare(self, size: int) -> Buffer:
-        buffer = self._spare[size].pop()
-        if not self._spare[size]:
+    def _take_spare(self, size: int) -> Sequence[Buffer]:
+        spare = self._spare[size]
+        if len(spare) == 1:
             del self._spare[size]
         self._spare_bytes -= _footprint(size)
-        return buffer
+        return spare.pop()
 
-    def _obtain(self, sizes: Sequence[int]) -> list[Buffer]:
-        buffers, new_bytes = [], 0
-        try:
-            for size in sizes:
-                buffers.append(self._take_spare(size) if size in self._spare else self._allocate(size))
-                new_bytes += _footprint(size)
-        except BaseException:
-            self.reserved_bytes -= new_bytes
-            raise
-        return buffers
-
-    def _allocate(self, size: int) -> Buffer:
-        in_use = self.reserved_bytes - self._spare_bytes + _footprint(size)
+    def _allocate(self, size: int) -> Sequence[Buffer]:
+        in_use, largest = self.reserved_bytes - self._spare_bytes + _footprint(size), self._queue.largest_buffer
         self.trim(min(self._queue.memory - in_use, self._queue.memory // 2))
-        buffer = self._queue.allocate(size)
+        parts = [self._queue.allocate(min(largest, size - done)) for done in range(0, size, largest)]
         self.reserved_bytes += _footprint(size)
-        return buffer
+        return parts

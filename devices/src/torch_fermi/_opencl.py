@@ -4,7 +4,6 @@ import contextlib
 import ctypes
 import os
 import warnings
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -88,7 +87,7 @@ class Queue:
             "driver": device.driver_version,
             "versions": f"{device.version}; {device.opencl_c_version}",
         }
-        self.counts: Counter[str] = Counter()
+        self.counts = dict.fromkeys(("launches", "kernels_compiled", "bytes_in", "bytes_out", "status_reads"), 0)
         self._load = 0.0
         self._options = ["-cl-std=CL1.1"]
         # Without it 6.0 / 3.0 may be just under 2, and then truncate to 1.
@@ -129,7 +128,7 @@ class Queue:
             binary = bytes(fresh[0].get_info(cl.program_info.BINARIES)[0])  # type: ignore[index]
             path.write_bytes(artifacts.digest(binary).encode() + b"\n" + binary)
 
-        key = artifacts.digest(source, self._options, self.description)
+        key = artifacts.digest(source, self._options, os.environ.get("PYOPENCL_BUILD_OPTIONS"), self.description)
         with _clear_errors(), warnings.catch_warnings():
             warnings.simplefilter("ignore", cl.CompilerWarning)
             path = artifacts.cached("fermi-1.bin", key, make)

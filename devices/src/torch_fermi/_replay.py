@@ -103,7 +103,8 @@ def wrap(op: OpOverload, kernel: Callable[..., Any]) -> Callable[..., Any]:
             device.submit(launch.enqueue, device, tensors)
         except InParts:
             return kernel(*args, **kwargs)
-        trace.note((launch, tensors))
+        if trace.events is not None:
+            trace.note((launch, tensors))
         return result
 
     return call

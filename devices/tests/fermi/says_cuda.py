@@ -30,9 +30,15 @@ with ThreadPoolExecutor() as pool, torch.cuda.device(0):
         torch.load(plain, map_location=lambda storage, _: storage.cuda(0)),
         torch.load(tagged),
         pool.submit(lambda: torch.ones(2, device="cuda")).result(),
+        torch.nn.DataParallel(torch.nn.Identity()).cuda()(x),
         torch.nn.LayerNorm(2).to("cuda").weight,
         torch.nn.LayerNorm(2, device="cuda").weight,
     ]
+with torch.device("cuda"):
+    made.append(torch.ones(2))
+torch.set_default_device("cuda")
+made.append(torch.ones(2))
+torch.set_default_device(None)
 for number, tensor in enumerate(made):
     assert (tensor.device.type, tensor.is_cuda, tensor.tolist()) == ("fermi", True, [1, 1]), number
 assert not x.is_cuda

@@ -1,5 +1,7 @@
 """The kernels' text: strict OpenCL C 1.1 for sm_20, with loops no longer than they tell the watchdog."""
 
+import contextlib
+import ctypes
 import re
 
 import fermi_operators
@@ -7,6 +9,7 @@ import pytest
 import torch
 from fermi_ptx import Rejected, all_to_ptx, to_ptx
 
+import opinfo
 from torch_fermi import _codegen, _launcher, _replay
 from torchport_devices import backend
 from torchport_devices.backend import RequirementFailed
@@ -17,18 +20,29 @@ WITH_LOOPS = """sum cumsum cummax argmax sort searchsorted scatter_add F.max_poo
     F.adaptive_avg_pool2d F.interpolate.bilinear F.conv2d linalg.lu linalg.solve_triangular"""
 
 
-@pytest.fixture
-def loops_so_far():
-    torch.ones(3, device="fermi").cumsum(0)
-    return list(_launcher._kernels)
+@pytest.fixture(scope="module")
+def loops():
+    """Those that have run, and those that all operators ask for when nothing is run and the card holds zeros."""
+    asked = set(_launcher._kernels)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(backend.active(), "run", lambda loop, *_: asked.add(loop))
+        patch.setattr(backend.active(), "contract", lambda _: None)
+        patch.setattr(backend.active(), "read", lambda _, address, size: ctypes.memset(address, 0, size))
+        patch.setattr(_replay, "_form", lambda _: None)
+        patch.setattr(opinfo, "_assert_same", lambda *_: None)
+        for name, dtype in fermi_operators.EVERY:
+            with contextlib.suppress(RuntimeError, IndexError, AssertionError):  # the results are only zeros
+                fermi_operators.compare(name, dtype, 3)
+    assert len(asked) > 500
+    return list(asked)
 
 
-def test_every_kernel_compiles_for_sm_20(loops_so_far):
-    assert all_to_ptx([_codegen.source(loop) for loop in loops_so_far]) == len(loops_so_far)
+def test_every_kernel_compiles_for_sm_20(loops):
+    assert all_to_ptx([_codegen.source(loop) for loop in loops]) == len(loops)
 
 
-def test_every_kernel_with_a_loop_states_its_steps(loops_so_far):
-    with_loops = [loop for loop in loops_so_far if LOOP.search(loop.body)]
+def test_every_kernel_with_a_loop_states_its_steps(loops):
+    with_loops = [loop for loop in loops if LOOP.search(loop.body)]
     assert with_loops
     assert not [loop.body for loop in with_loops if "steps" not in [each.name for each in loop.parameters]]
 

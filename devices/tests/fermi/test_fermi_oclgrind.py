@@ -23,6 +23,7 @@ def watched(tmp_path):
     def run(*arguments):
         log = tmp_path / "log"
         settings = {"TORCH_FERMI_DEVICE": "Oclgrind", "PYTHONPATH": HERE.parent}
+        settings["PYOPENCL_BUILD_OPTIONS"] = "-cl-opt-disable"  # Oclgrind lacks some of what its optimiser emits
         output = python(*arguments, before=[*OCLGRIND.split(), "--log", log], **settings)
         return output, log.read_text()
 
