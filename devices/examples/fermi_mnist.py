@@ -8,7 +8,7 @@ import argparse
 from pathlib import Path
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 from torch.nn.functional import nll_loss
 from torch.utils.data import DataLoader, TensorDataset
 
@@ -22,6 +22,14 @@ def network() -> nn.Module:
         *(nn.Conv2d(1, 32, 3), nn.ReLU(), nn.Conv2d(32, 64, 3), nn.ReLU(), nn.MaxPool2d(2), nn.Dropout(0.25)),
         *(nn.Flatten(), nn.Linear(9216, 128), nn.ReLU(), nn.Dropout(0.5), nn.Linear(128, 10), nn.LogSoftmax(1)),
     )
+
+
+def step(model: nn.Module, optimizer: torch.optim.Optimizer, images: Tensor, labels: Tensor) -> float:
+    optimizer.zero_grad()
+    loss = nll_loss(model(images), labels)
+    loss.backward()
+    optimizer.step()
+    return loss.item()
 
 
 def main() -> None:
@@ -39,13 +47,7 @@ def main() -> None:
     schedule = torch.optim.lr_scheduler.ExponentialLR(optimizer, 0.7)
     for epoch in range(1, options.epochs + 1):
         model.train()
-        total = 0.0
-        for batch, truth in batches:
-            optimizer.zero_grad()
-            loss = nll_loss(model(batch.to(device)), truth.to(device))
-            loss.backward()
-            optimizer.step()
-            total += loss.item()
+        total = sum(step(model, optimizer, batch.to(device), truth.to(device)) for batch, truth in batches)
         schedule.step()
 
         model.eval()

@@ -9,6 +9,7 @@ from fermi_processes import HERE, python
 from torch import nn
 
 import torch_fermi
+from fermi_mnist import step
 from torch_fermi._card import card
 
 MIB = 2**20
@@ -96,11 +97,7 @@ def test_a_training_step_copies_its_batch_and_loss_and_holds_no_more(foreach):
 
     def train(steps):
         for _ in range(steps):
-            optimizer.zero_grad()
-            loss = nn.functional.nll_loss(model(images.to("fermi")), labels.to("fermi"))
-            loss.backward()
-            optimizer.step()
-            loss.item()
+            step(model, optimizer, images.to("fermi"), labels.to("fermi"))
         return torch_fermi.counters() | {"held": torch_fermi.memory_allocated(), "pool": torch_fermi.memory_reserved()}
 
     before, after = train(3), train(10)
