@@ -88,6 +88,7 @@ get_amp_supported_dtype = _common.get_amp_supported_dtype
 _is_in_bad_fork = _card.is_in_bad_fork
 _lazy_init = _card.card
 is_initialized = _card.is_open
+_initialized = True  # or activation checkpoints would not restore the generator
 
 _dispatch.wrap = _replay.wrap
 _registration.register(_Fermi(), _sys.modules[__name__])

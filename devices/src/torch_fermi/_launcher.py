@@ -38,21 +38,22 @@ class Launch(NamedTuple):
     scalars: bytes
     starts: Sequence[int]
     grid: bytes
+    fields: bytes  # the struct, where every tensor starts its buffer
     groups: int
     load: float
 
     def enqueue(self, card: Card, pointers: Sequence[Tensor | Place]) -> None:
-        compiled, scalars, starts, grid, groups, load = self
+        compiled, scalars, starts, grid, fields, groups, load = self
         arguments: list[Buffer | bytes] = []
         for pointer in pointers:
             buffer, start = pointer if type(pointer) is tuple else card.locate(pointer)  # type: ignore[arg-type]
             if start:
-                starts = list(starts)
+                starts, fields = list(starts), b""
                 starts[compiled.pointer_slots[len(arguments)]] += start
             arguments.append(buffer)
         if compiled.can_refuse:
             arguments.append(card.status)
-        arguments.append(scalars + compiled.pack_starts(*starts) + grid)
+        arguments.append(fields or scalars + compiled.pack_starts(*starts) + grid)
         card.queue.launch(compiled.kernel, arguments, groups, _GROUP, load)
 
 
@@ -80,8 +81,9 @@ def _launches(compiled: _Compiled, scalars: bytes, steps: int, grid: Grid) -> It
             starts = [start + index * stride for start, stride in zip(starts, strides[axis], strict=True)]
         for first in range(0, items, most):
             count = min(most, items - first)
-            fields = _codegen.pack_grid(sizes[:axes], strides[:axes], first, count)
-            yield Launch(compiled, scalars, starts, fields, -(-count // _GROUP), count * steps / _watchdog.STEPS)
+            packed = _codegen.pack_grid(sizes[:axes], strides[:axes], first, count)
+            fields, load = scalars + compiled.pack_starts(*starts) + packed, count * steps / _watchdog.STEPS
+            yield Launch(compiled, scalars, starts, packed, fields, -(-count // _GROUP), load)
 
 
 def run(loop: Loop, sizes: Sequence[int], strides: Sequence[Sequence[int]], values: Sequence[Tensor | float]) -> None:

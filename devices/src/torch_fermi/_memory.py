@@ -33,22 +33,27 @@ class Memory:
         # These calls are too short to be worth giving up the GIL.
         size_t, library = ctypes.c_size_t, shim.library()
         self._start = size_t()
-        self._find_block = ctypes.PYFUNCTYPE(size_t, size_t, ctypes.POINTER(size_t))(("shim_find_block", library))
+        self._found = ctypes.addressof(self._start)
+        self._find_block = ctypes.PYFUNCTYPE(size_t, size_t, ctypes.c_void_p)(("shim_find_block", library))
         self._take_freed = ctypes.PYFUNCTYPE(ctypes.c_ssize_t)(("shim_take_freed", library))
 
     def collect(self) -> None:
         """Takes back the buffers of freed blocks. It must come before `parts`, as offsets are reused."""
         while (start := self._take_freed()) >= 0:
-            if start in self._used:
-                parts, size = self._used.pop(start)
-                self._spare.setdefault(size, []).append(parts)
-                self._spare_bytes += _footprint(size)
+            if start not in self._used:
+                continue
+            parts, size = self._used[start]
+            if self._find_block(start, self._found) == size and self._start.value == start:
+                continue  # an equal block has taken its place, as happens at most steps of a loop
+            del self._used[start]
+            self._spare.setdefault(size, []).append(parts)
+            self._spare_bytes += _footprint(size)
 
     def parts(self, offset: int) -> tuple[Sequence[Buffer], int]:
         """The buffers of the block that holds an offset, and how many bytes into the block that is."""
         if offset in self._used:
             return self._used[offset][0], 0
-        size = self._find_block(offset, self._start)
+        size = self._find_block(offset, self._found)
         if not size:
             raise RuntimeError("This tensor's storage on fermi was freed or shrunk. Resize the storage before use.")
         start = self._start.value

@@ -1,5 +1,6 @@
 """Skips the host's work for a small operator, by repeating the launch that it made for arguments of the same form."""
 
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -17,7 +18,7 @@ _PLAIN = {bool, int, str, type(None), torch.dtype, torch.memory_format}
 
 class _Plan(NamedTuple):
     launch: Launch
-    sources: Sequence[int]  # for each pointer, its place among the arguments, or -1 for the result
+    sources: Callable[[Sequence[Any]], Sequence[Tensor]]  # picks the pointers from the arguments, then the result
     shape: Sequence[int]
     strides: Sequence[int]
     dtype: torch.dtype
@@ -52,11 +53,12 @@ def _plan(launch: Launch, pointers: Sequence[Tensor], args: Sequence[Any], resul
             return None
     if any(pointer.data_ptr() not in places for pointer in pointers) or 0 in places:
         return None
+    if not isinstance(args[0], Tensor) or len(pointers) < 2:  # itemgetter gives no tuple for one
+        return None
     if result is not args[0] and result.untyped_storage().nbytes() != result.nbytes:
         return None
-    return _Plan(
-        launch, [places[each.data_ptr()] for each in pointers], tuple(result.shape), result.stride(), result.dtype
-    )
+    sources = operator.itemgetter(*(places[each.data_ptr()] for each in pointers))
+    return _Plan(launch, sources, tuple(result.shape), result.stride(), result.dtype)
 
 
 def wrap(op: OpOverload, kernel: Callable[..., Any]) -> Callable[..., Any]:
@@ -90,7 +92,7 @@ def wrap(op: OpOverload, kernel: Callable[..., Any]) -> Callable[..., Any]:
     def call(*args: Any, **kwargs: Any) -> Any:
         form = _form((*args, *kwargs, *kwargs.values()) if kwargs else args)
         # torch refuses some overlaps between what is written and what is read, so it must see those.
-        if form is None or not isinstance(args[0], Tensor) or (in_place and _shares_storage_with_first(args)):
+        if form is None or (in_place and _shares_storage_with_first(args)):
             return kernel(*args, **kwargs)
         plan = plans.get(form)
         if plan is None:
@@ -98,7 +100,7 @@ def wrap(op: OpOverload, kernel: Callable[..., Any]) -> Callable[..., Any]:
         launch, sources, shape, strides, dtype = plan
         device = card()
         result = args[0] if in_place else args[0].new_empty_strided(shape, strides, dtype=dtype)
-        tensors = [result if source < 0 else args[source] for source in sources]
+        tensors = sources((*args, result))
         try:
             device.submit(launch.enqueue, device, tensors)
         except InParts:

@@ -3,6 +3,7 @@
 import fermi_operators
 import torch
 from torch.nn import functional
+from torch.utils.checkpoint import checkpoint
 
 
 def pytest_generate_tests(metafunc):
@@ -15,6 +16,13 @@ def pytest_generate_tests(metafunc):
 
 def test_matches_the_cpu(name, dtype, request):
     assert fermi_operators.compare(name, dtype, None if request.config.getoption("--all-operators") else 4).samples
+
+
+def test_an_activation_checkpoint_repeats_its_dropout():
+    x = torch.ones(200, device="fermi", requires_grad=True)
+    out = checkpoint(functional.dropout, x, use_reentrant=False)
+    out.sum().backward()
+    assert torch.equal(x.grad.cpu(), out.detach().cpu())
 
 
 def test_random_numbers_follow_the_seed_and_their_distribution():
