@@ -68,8 +68,30 @@ def test_the_answer(target, options, action, torch):
     assert (plan.action, plan.torch) == (action, torch)
 
 
-def test_fermi_gets_its_known_stack_and_its_faults():
-    plan = torchport.plan(X86, gpus=["2.1"])
+@pytest.mark.parametrize(("gpu", "alternative"), [("2.0", "1.1.0"), ("2.1", "1.1.0"), ("3.0", "1.12.1")])
+def test_a_gpu_that_cuda_has_left_gets_the_plug_in(gpu, alternative, tmp_path):
+    plan = torchport.plan(X86, gpus=[gpu], driver="390.157")
+    assert (plan.action, plan.torch, plan.cuda, plan.plug_in) == ("install", "2.13.0", None, "torch_fermi")
+    assert shlex.split(plan.command)[-1] == plan.requirements[-1] == "./devices[fermi]"
+    assert plan.advice[0].startswith(f"The alternative is torch {alternative} with CUDA")
+    assert not any("cuDNN" in reason.message for reason in plan.reasons)
+    assert_clear_error(command("plan", X86, "--gpu", gpu, "--download", tmp_path), 2, "on no index")
+
+
+def test_the_plug_in_suits_the_old_cpu_beside_the_card():
+    plan = torchport.plan("x86-64-v1:debian-12", gpus=["2.1"])
+    assert plan.plug_in and "numpy==2.3.5" in plan.requirements and "mkldnn" in plan.reasons[-1].message
+
+
+@pytest.mark.parametrize("options", [{"gpus": ["2.1", "8.6"]}, {"gpus": ["2.1"], "sdk": True}, {"gpus": ["3.7"]}, {}])
+def test_the_plug_in_is_for_python_on_old_gpus_alone(options):
+    assert torchport.plan(X86, **options).plug_in is None
+
+
+@pytest.mark.parametrize(("target", "options"), [("x86-64-v2:ubuntu-20.04", {}), (X86, {"torch": "1.1.0"})])
+def test_fermi_without_the_plug_in_gets_its_known_stack_and_its_faults(target, options):
+    plan = torchport.plan(target, gpus=["2.1"], **options)
+    assert options or ("torch_fermi" in plan.advice[0] and "Python 3.10" in plan.advice[0])
     assert (plan.action, plan.cuda, plan.requirements) == (
         "manual",
         "8.0",
@@ -148,7 +170,7 @@ def test_every_newer_release_has_a_reason_and_the_chosen_one_fits(name, gpus, sd
         each for each in releases.versions("torch") if numbers(each) > chosen
     }
     if plan.action == "install" and not sdk:
-        assert all(gpu.supported for gpu in plan.gpus)
+        assert all(gpu.supported != bool(plan.plug_in) for gpu in plan.gpus)
         for project, _, version in (each.partition("==") for each in plan.requirements):
             assert not version or releases.has_wheel(project, version.partition("+")[0], plan.target)
 

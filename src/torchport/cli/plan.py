@@ -45,6 +45,7 @@ def execute(options: argparse.Namespace) -> int:
 
 def _print(plan: Any, sdk: bool) -> None:
     what = f"{'libtorch' if sdk else 'torch'} {plan.torch}" + (f" with CUDA {plan.cuda}" if plan.cuda else "")
+    what += f" with the plug-in {plan.plug_in}" if plan.plug_in else ""
     headlines = {"install": f"Install {what}", "build": f"Build {what}", "manual": f"By hand: {what}"}
     print(
         headlines.get(plan.action, "Nothing is known to work") + ("." if plan.confirmed else " (partly unconfirmed).")

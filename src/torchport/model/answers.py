@@ -60,6 +60,8 @@ class Plan:
     action: Literal["install", "build", "manual", "impossible"]
     torch: str | None = None
     cuda: str | None = None
+    plug_in: str | None = None
+    """What serves the GPUs in CUDA's place."""
     cxx11_abi: bool | None = None
     requirements: tuple[str, ...] = ()
     indexes: tuple[str, ...] = ()

@@ -85,6 +85,16 @@ class Elsewhere:
 
 
 @dataclass(frozen=True)
+class PlugIn:
+    when: When
+    name: str
+    torch: str
+    requirement: str
+    how: str
+    confirmed: bool = True
+
+
+@dataclass(frozen=True)
 class Facts:
     collected: str
     series: dict[str, Series]
@@ -96,4 +106,5 @@ class Facts:
     arm_server_cuda: GpuCode
     libtorch: tuple[Libtorch, ...]
     toolkits: dict[str, Toolkit]
+    plug_ins: tuple[PlugIn, ...]
     elsewhere: tuple[Elsewhere, ...]

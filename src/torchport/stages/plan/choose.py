@@ -15,10 +15,12 @@ from torchport.catalog.targets import complete, with_python
 from torchport.errors import InputError
 from torchport.formats.versions import is_older, matches, numbers
 from torchport.model.answers import GpuVerdict, Plan, Reason
+from torchport.model.releases import PlugIn
 from torchport.model.target import Target
 from torchport.stages.plan.commands import PYTORCH_DOWNLOADS
 from torchport.stages.plan.libtorch import IN_THE_WHEEL, official_libtorch
 from torchport.stages.plan.official import known_faults, official_wheels, serves
+from torchport.stages.plan.plug_ins import plug_in_for, plug_in_plan
 
 
 def make_plan(
@@ -39,17 +41,21 @@ def make_plan(
         span = releases.versions("torch")
         raise InputError(f"There is no PyTorch {torch}.", f"torchport knows the releases from {span[-1]} to {span[0]}.")
     plan = _newest(target, versions, sdk, as_typed, published or {})
+    plug_in = plug_in_for(target, versions) if plan.action == "impossible" and not sdk else None
+    if plug_in and isinstance(found := plug_in_plan(plug_in, target), Plan):
+        plan = replace(found, reasons=tuple(each for each in plan.reasons if is_older(found.torch, each.torch or "0")))
     if plan.action == "impossible":
         stacks = (each for each in _elsewhere(target) if torch is None or each.torch in versions)
         plan = replace(next(stacks, plan), reasons=plan.reasons)
-    faults = known_faults(plan.torch.partition("+")[0], target, refuse=False) if plan.torch else ()
+    used = replace(target, gpus=()) if plan.plug_in else target
+    faults = known_faults(plan.torch.partition("+")[0], used, refuse=False) if plan.torch else ()
     # Byte order is a matter of the source. The other faults are those of the official binaries.
     cautions = tuple(fault for fault in faults if plan.action == "install" or fault.code == "byte-order")
     system_confirmed = target.system is None or data.systems()[target.system].confirmed
     return replace(
         plan,
         reasons=plan.reasons + cautions,
-        advice=tuple(_advice(plan, target, sdk, versions)),
+        advice=(*(_beside_plug_in(plug_in, target) if plug_in else ()), *_advice(plan, used, sdk, versions)),
         gpus=tuple(
             GpuVerdict(gpu.capability, gpu.name, _is_served(gpu.capability, plan, target, versions))
             for gpu in target.gpus
@@ -122,6 +128,15 @@ def _is_served(capability: str, plan: Plan, target: Target, versions: list[str])
 def _official(target: Target, versions: list[str]) -> str | None:
     known = (each for each in versions if each in releases.versions("torch"))
     return next((plan.torch for each in known if isinstance(plan := official_wheels(each, target), Plan)), None)
+
+
+def _beside_plug_in(plug_in: PlugIn, target: Target) -> Iterator[str]:
+    """The other way to use the GPU: CUDA by hand, or the plug-in that this system cannot install."""
+    if isinstance(obstacles := plug_in_plan(plug_in, target), list):
+        why = ", and ".join(reason.message for reason in obstacles)
+        yield f"The plug-in {plug_in.name} would run torch {plug_in.torch} on this GPU, but {why}."
+    elif stack := next(_elsewhere(target), None):
+        yield f"The alternative is torch {stack.torch} with CUDA {stack.cuda}. {stack.instructions}."
 
 
 def _advice(plan: Plan, target: Target, sdk: bool, versions: list[str]) -> Iterator[str]:

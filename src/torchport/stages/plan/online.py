@@ -34,6 +34,11 @@ def published_plans(index: str, target: Target) -> dict[str, Plan]:
 def download(plan: Plan, target: Target, folder: Path, listener: Listener) -> Plan:
     if plan.action != "install" or not plan.requirements:
         raise InputError(f"The plan is to {plan.action}, with no wheels to download.", "Plan again without --download.")
+    if plan.plug_in:
+        raise InputError(
+            f"The plug-in {plan.plug_in} is on no index, so --download cannot save it.",
+            "Plan again without --download, or for a target with no GPU to save PyTorch's own wheels.",
+        )
     prepare_folder(folder)
     wanted = [*plan.requirements, *(["pip"] if needs_newer_pip(target) else [])]
     with tempfile.TemporaryDirectory(dir=folder, prefix=".torchport-") as scratch:
