@@ -155,7 +155,7 @@ def measure(workspace: Workspace, scratch: Path, samples: int, emulated: int, jo
             "batched files": estimate(
                 stock,
                 stock_batched,
-                lambda step: Path(step.source).stat().st_size + 50_000,
+                lambda step: by_recipe(step) * (Path(step.source).stat().st_size + 50_000),
                 2 * samples,
                 jobs,
             ),
