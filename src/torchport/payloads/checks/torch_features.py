@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import unittest
 from typing import Dict
 
 import torch
@@ -64,6 +65,18 @@ def check_functorch_dimensions() -> None:
 
     row, column = dims(2)
     assert torch.arange(6).view(2, 3)[row, column].sum(column).order(row).tolist() == [3, 12]
+
+
+def check_onnx_export_writes_a_model_that_its_checker_accepts() -> None:
+    # torch.onnx.export itself needs the onnx package. These calls reach the ONNX and protobuf inside the wheel.
+    network = torch.nn.Sequential(torch.nn.Conv2d(1, 2, 3), torch.nn.ReLU())
+    graph, weights, _ = torch.onnx.utils._model_to_graph(network, (torch.ones(1, 1, 5, 5),))
+    assert [output.type().sizes() for output in graph.outputs()] == [[1, 2, 3, 3]]
+    plain = torch.onnx.OperatorExportTypes.ONNX
+    model = graph._export_onnx(weights, 17, {}, False, plain, True, False, {}, True, "", {})[0]
+    torch._C._check_onnx_proto(model)
+    with unittest.TestCase().assertRaisesRegex(RuntimeError, "No Op registered for Rely"):
+        torch._C._check_onnx_proto(model.replace(b"Relu", b"Rely"))
 
 
 def check_headers_and_cmake_files_are_there() -> None:

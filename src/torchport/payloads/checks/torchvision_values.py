@@ -1,6 +1,7 @@
 """torchvision's compiled operators, codecs and models against those of the official x86 wheel."""
 
 import io
+import unittest
 from typing import Any
 
 import torch
@@ -69,9 +70,9 @@ CHECKS = against_official("torchvision_values", CASES, {"jpeg": 0.02})
 
 
 def check_a_corrupt_picture_is_an_error() -> None:
-    for kind in ("PNG", "JPEG"):
-        try:
-            torchvision.io.decode_image(saved_by_pillow(kind)[:60])
-        except RuntimeError:
-            continue
-        raise AssertionError("a cut-off {} was accepted".format(kind))
+    for kind, message in (("PNG", "Out of bound read"), ("JPEG", "incomplete or truncated")):
+        whole = saved_by_pillow(kind)
+        # In the header, and in the pixels.
+        for length in (20, 60, len(whole) - 40):
+            with unittest.TestCase().assertRaisesRegex(RuntimeError, message):
+                torchvision.io.decode_image(whole[:length])
