@@ -1,10 +1,12 @@
 from types import SimpleNamespace
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from torchport.cross.fastpath.apply import batch_text, steps_by_file
 from torchport.cross.fastpath.choose import choose_batches, defined_names, still_allowed
+from torchport.cross.fastpath.edited import may_be_included
 from torchport.formats.llvm_ir import read_definitions
 from torchport.formats.ninja import read_graph, replace_inputs
 from torchport.model.batches import Batch, BatchRules, Group, StoredBatches
@@ -51,6 +53,21 @@ def test_a_wrapper_stands_for_the_file_that_it_includes_unless_two_do(tmp_path):
     job = SimpleNamespace(source=tmp_path / "src", recipe=SimpleNamespace(targets=[f"{name}.o" for name in names]))
     steps = steps_by_file(job, read_graph(tmp_path / "build.ninja"))
     assert {name: step.output for name, step in steps.items()} == {"a.cpp": "a.DEFAULT.cpp.o"}
+
+
+@pytest.mark.parametrize(
+    ("text", "included"),
+    [
+        ('#include "edited.cpp"', True),
+        ("  #  include <folder/edited.cpp>", True),
+        ('#define GENERIC \\\r\n  "folder/edited.cpp"\n#include GENERIC', True),
+        ('#include "other.h"\n// See "edited.cpp".', False),
+        ('#include "unedited.cpp"', False),
+    ],
+)
+def test_an_edited_file_reaches_others_only_if_a_directive_names_it(tmp_path, text, included):
+    (tmp_path / "other.inc").write_text(text)
+    assert may_be_included(tmp_path, ["folder/edited.cpp"]) == included
 
 
 def test_a_files_macros_end_with_it(tmp_path):
