@@ -22,7 +22,7 @@ cmake_minimum_required(VERSION 3.20)
 project(user CXX)
 find_package(Torch REQUIRED)
 add_library(user MODULE user.cpp)
-set_target_properties(user PROPERTIES PREFIX "")
+set_target_properties(user PROPERTIES PREFIX "" CXX_STANDARD 17)
 target_include_directories(user PRIVATE ${PYTHON_INCLUDE})
 target_link_libraries(user ${TORCH_LIBRARIES} ${TORCH_INSTALL_PREFIX}/lib/libtorch_python.so)
 """
@@ -47,7 +47,7 @@ print(user.reversed(torch.arange(3.0)).tolist())
 try:
     user.reversed(torch.ones(2, 2))
 except RuntimeError as error:
-    print(error)
+    print(str(error).splitlines()[0])  # a C++ backtrace follows
 """
 
 
