@@ -130,3 +130,8 @@ def test_a_feature_that_cmake_turned_off_stops_the_build(tiny, tmp_path):
 def test_a_source_with_the_wrong_hash(tiny, tmp_path):
     (write_recipe(tiny.folder, "0.3") / "tiny.tar").write_bytes(b"something else")
     assert_clear_error(tiny.run("build", TARGET, "--torch", "0.3", "--out", tmp_path), 3, "tiny.tar", "wrong hash")
+
+
+def test_a_program_finds_libraries_in_both_lib_and_usr_lib(tiny):
+    result = tiny.run("run", "pynq-z2:debian-12", "--", "openssl", "version")
+    assert result.stdout.startswith("OpenSSL 3."), result.stderr

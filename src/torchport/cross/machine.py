@@ -17,7 +17,7 @@ from torchport.system import process
 from torchport.system.files import key_of, write_if_changed
 
 PAYLOADS = Path(__file__).parent.parent / "payloads"
-_REVISION = 1
+_REVISION = 2
 
 
 @dataclass(frozen=True)
@@ -125,9 +125,10 @@ class Machine:
 
 def _fill_view(view: Path, root: Path, python: Path | None, emulator: Emulator, emulation: Emulation) -> None:
     """QEMU looks in its root first for every path, which is how libraries come to see the right CPU."""
-    for name in ("bin", "etc", "lib", "lib64", "usr"):
+    for name in ("bin", "etc", "lib64", "usr"):
         # From Debian 13, only the links that a package would have made lead out of usr.
         (view / name).symlink_to(root / name if (root / name).exists() else root / "usr" / name)
+    _merge_libraries(view / "lib", [root / "usr/lib", root / "lib"])
     write_if_changed(view / "proc/cpuinfo", emulation.cpuinfo)
     cpus, everyone = view / "sys/devices/system/cpu", f"0-{emulation.cores - 1}\n"
     for name in ("online", "possible", "present"):
@@ -146,6 +147,16 @@ def _fill_view(view: Path, root: Path, python: Path | None, emulator: Emulator, 
         write_launcher(launchers / name, qemu, program)
     for name in ("pip", "pip3"):
         write_launcher(launchers / name, [launchers / "python3", "-m", "pip"])
+
+
+def _merge_libraries(merged: Path, folders: Sequence[Path]) -> None:
+    """QEMU sends statx to the host, so a loader that misses once in a folder takes it for absent from then on."""
+    merged.mkdir()
+    for name, path in {path.name: path for folder in folders for path in folder.glob("*")}.items():
+        if "-linux-" in name and path.is_dir():
+            _merge_libraries(merged / name, [folder / name for folder in folders])
+        else:
+            (merged / name).symlink_to(path)
 
 
 def ending_of(status: int) -> str:
