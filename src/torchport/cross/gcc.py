@@ -3,14 +3,13 @@
 from pathlib import Path
 
 from torchport.catalog import data
+from torchport.cross.emulator import write_launcher
 from torchport.cross.inputs import debian_root
 from torchport.cross.toolchain import Toolchain
 from torchport.model.machine import InstructionSet
 from torchport.sources.debian import DebianIndex
 from torchport.sources.download import Downloader
 from torchport.system import host
-from torchport.system.files import write_if_changed
-from torchport.system.process import shell_line
 
 _DRIVERS = {"cc": "gcc", "c++": "g++"}
 
@@ -24,8 +23,8 @@ def write_gcc(toolchain: Toolchain, downloader: Downloader, folder: Path) -> Non
     # The cross packages lack headers that the target's libc6-dev brings, such as the crypt.h of Python.h.
     flags = [f"--sysroot={root}", "-idirafter", f"{toolchain.sysroot}/usr/include", *isa.flags]
     for name, driver in _DRIVERS.items():
-        line = shell_line([root / f"usr/bin/{isa.triple}-{driver}-{isa.gcc}", *flags])
-        write_if_changed(folder / name, f'#!/bin/sh\nLD_LIBRARY_PATH={libraries} exec {line} "$@"\n', executable=True)
+        compiler = root / f"usr/bin/{isa.triple}-{driver}-{isa.gcc}"
+        write_launcher(folder / name, ["env", f"LD_LIBRARY_PATH={libraries}", compiler, *flags])
 
 
 def write_emulated_gcc(isa: InstructionSet, qemu: Path, downloader: Downloader, folder: Path) -> None:
@@ -35,8 +34,7 @@ def write_emulated_gcc(isa: InstructionSet, qemu: Path, downloader: Downloader, 
     # The driver must start the compiler proper and the assembler under QEMU too.
     flags = ["-wrapper", ",".join(emulate), f"-B{root}/usr/bin/", f"--sysroot={root}", *isa.flags]
     for name, driver in _DRIVERS.items():
-        line = shell_line([*emulate, root / f"usr/bin/{isa.triple}-{driver}-{isa.gcc}", *flags])
-        write_if_changed(folder / name, f'#!/bin/sh\nexec {line} "$@"\n', executable=True)
+        write_launcher(folder / name, [*emulate, root / f"usr/bin/{isa.triple}-{driver}-{isa.gcc}", *flags])
 
 
 def _root_with(package: str, architecture: str, isa: InstructionSet, downloader: Downloader) -> Path:

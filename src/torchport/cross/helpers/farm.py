@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from torchport.cross.emulator import write_launcher
 from torchport.system import process
 from torchport.system.files import write_if_changed
 
@@ -40,9 +41,8 @@ class Farm:
         if local_jobs:
             # Preprocessing takes its turns in the same slots, so it needs some beyond those of the compiles.
             hosts += [f"localhost/{local_jobs}", f"--localslots={local_jobs}", f"--localslots_cpp={2 * local_jobs}"]
-        scripts = {"ssh": f'case "$1" in\n{cases}esac', "distcc": f'exec {process.shell_line(self.distcc)} "$@"'}
-        for name, text in scripts.items():
-            write_if_changed(folder / name, f"#!/bin/sh\n{text}\n", executable=True)
+        write_if_changed(folder / "ssh", f'#!/bin/sh\ncase "$1" in\n{cases}esac\n', executable=True)
+        write_launcher(folder / "distcc", self.distcc)
         return {
             "CCACHE_PREFIX": str(folder / "distcc"),
             "DISTCC_DIR": str(folder),
