@@ -14,6 +14,7 @@ from torchport_devices.device_module import (
     device,
     get_rng_state,
     manual_seed,
+    memory_allocated,
     set_device,
     set_rng_state,
 )
@@ -65,10 +66,6 @@ def synchronize(device: _common.Device = None) -> None:
     """Waits for the kernels in the queue."""
     set_device(device)
     _card.synchronize()
-
-
-def memory_allocated(device: _common.Device = None) -> int:
-    return _common.memory_allocated(device)
 
 
 def memory_reserved(device: _common.Device = None) -> int:

@@ -10,8 +10,27 @@ from torch.utils._pytree import tree_leaves, tree_map
 
 from . import backend
 
-enabled = False
-counts: Counter[str] = Counter()
+_enabled = False
+_counts: Counter[str] = Counter()
+
+
+def enable() -> None:
+    global _enabled
+    _enabled = True
+
+
+def disable() -> None:
+    global _enabled
+    _enabled = False
+
+
+def is_enabled() -> bool:
+    return _enabled
+
+
+def counts() -> dict[str, int]:
+    """How often each operator has run on the CPU in this process."""
+    return dict(_counts)
 
 
 def run_on(device: torch.device, home: torch.device, op: OpOverload, args: Any, kwargs: dict[str, Any]) -> Any:
@@ -48,9 +67,9 @@ def run_on(device: torch.device, home: torch.device, op: OpOverload, args: Any, 
 
 def run(op: OpOverload, args: Any, kwargs: dict[str, Any], reason: str) -> Any:
     device = backend.active()
-    if not enabled:
+    if not _enabled:
         raise backend.Unsupported(f"{op.name()} cannot run on {device.name}: {reason}. {device.advice_when_missing}")
-    counts[op._schema.name] += 1
+    _counts[op._schema.name] += 1
     if op is torch.ops.aten._copy_from.default:  # the CPU has only copy_
         op, args = torch.ops.aten.copy_.default, (args[1], args[0])
     return run_on(torch.device("cpu"), torch.device(device.name, 0), op, args, kwargs)

@@ -38,7 +38,7 @@ class Traced(NamedTuple):
 
 def _running_totals() -> dict[str, int]:
     return {
-        "fallbacks": fallback.counts.total(),
+        "fallbacks": sum(fallback.counts().values()),
         "bytes_to_device": machine.bytes_written,
         "bytes_to_host": machine.bytes_read,
     }
