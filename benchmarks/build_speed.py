@@ -37,7 +37,7 @@ from torchport.model.lock import LockedRecipe
 from torchport.sources.download import Downloader
 from torchport.sources.mirrors import Mirrors
 from torchport.stages.compile import Clock, compile_recipe
-from torchport.stages.lock import make_lock
+from torchport.stages.lock.build import make_lock
 from torchport.system import host, process
 from torchport.system.cache import Cache
 

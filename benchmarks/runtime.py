@@ -30,7 +30,7 @@ from torchport.model.target import Target
 from torchport.sources.debian import DebianIndex
 from torchport.sources.download import Downloader
 from torchport.sources.mirrors import Mirrors
-from torchport.stages.lock import make_testbed
+from torchport.stages.lock.testbed import make_testbed
 from torchport.stages.output import read_lock
 from torchport.system import host, process
 from torchport.system.cache import Cache

@@ -3,7 +3,9 @@
 What this module exports is the whole public API. docs/commands.md describes it.
 """
 
-from torchport._api import audit, build, explain, plan, probe, run, targets, test
+from torchport._api.answers import audit, explain, plan, probe, targets
+from torchport._api.building import build
+from torchport._api.testing import run, test
 from torchport.errors import BuildError, DownloadError, InputError, TorchportError
 
 __all__ = [

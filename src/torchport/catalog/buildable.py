@@ -3,7 +3,7 @@
 from torchport.catalog import data
 from torchport.errors import InputError
 from torchport.formats.versions import is_older, minor
-from torchport.model.machine import System
+from torchport.model.machine import Suite, System
 from torchport.model.target import Target
 
 
@@ -58,3 +58,8 @@ def debian_with_python(target: Target) -> System:
         f"torchport has no Python {python} for {target.arch}.",
         f"It has {', '.join(system.python for system in debians) or 'none'}.",
     )
+
+
+def suite_of(system: System) -> Suite:
+    assert system.suite
+    return system.suite

@@ -2,7 +2,7 @@
 
 import argparse
 
-from torchport._api import working_cache
+from torchport._api.shared import working_cache
 from torchport.cli import display
 from torchport.cli import options as shared
 

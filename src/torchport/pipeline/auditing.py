@@ -61,7 +61,7 @@ def _run(
     from torchport.cross.trust import require_consent
     from torchport.sources.download import Downloader
     from torchport.stages.audit.dynamic import add_dependencies, run_packages
-    from torchport.stages.lock import make_testbed
+    from torchport.stages.lock.testbed import make_testbed
     from torchport.system.cache import Cache
 
     cache = Cache.open(listener)

@@ -1,16 +1,14 @@
-"""Building wheels, and running them."""
+"""Building wheels."""
 
 import contextlib
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from torchport.catalog.recipes import nearest_recipe
 from torchport.cross.helpers.enlist import Candidate, enlist
-from torchport.cross.installation import install, package_of, wheels_in
+from torchport.cross.installation import install
 from torchport.cross.machine import Machine
 from torchport.cross.toolchain import Toolchain
-from torchport.cross.trust import Consent, require_consent
 from torchport.cross.workspace import Workspace
 from torchport.errors import BuildError, InputError
 from torchport.events import Listener, Note
@@ -20,10 +18,10 @@ from torchport.model.report import Report, TestReport
 from torchport.model.target import Target
 from torchport.sources.download import Downloader
 from torchport.sources.mirrors import Mirrors
-from torchport.stages import compile, fetch, lock, output, pack, preflight, verify
+from torchport.stages import compile, fetch, output, pack, preflight, verify
 from torchport.stages.batches import check_batches
+from torchport.stages.lock.build import make_lock
 from torchport.stages.plan.choose import make_plan
-from torchport.system import host
 from torchport.system.cache import Cache
 from torchport.system.files import prepare_folder
 
@@ -108,41 +106,12 @@ def _preflight(
     return canaries
 
 
-def test(
-    folder: Path, target: Target, cache: Cache, mirrors: Mirrors, jobs: int | None, consent: Consent
-) -> TestReport:
-    wheels = wheels_in(folder)
-    machine = _machine(target, folder, cache, mirrors, consent)
-    recipes = [recipe for wheel in wheels if (recipe := nearest_recipe(*package_of(wheel)))]
-    return verify.run_checks(machine, wheels, recipes, jobs or host.cores(), cache.listener)
-
-
-def run(
-    target: Target,
-    command: Sequence[str],
-    folder: Path | None,
-    cache: Cache,
-    mirrors: Mirrors,
-    consent: Consent,
-) -> int:
-    machine = _machine(target, folder, cache, mirrors, consent)
-    return machine.run_in(Path.cwd(), command)
-
-
 def batches(
     target: Target, wanted: str, files: Sequence[str] | None, cache: Cache, mirrors: Mirrors, jobs: int | None
 ) -> BatchFindings:
-    workspace = Workspace(lock.make_lock(target, wanted, cache, mirrors), Downloader(cache, mirrors))
+    workspace = Workspace(make_lock(target, wanted, cache, mirrors), Downloader(cache, mirrors))
     main = workspace.lock.recipe_named(workspace.lock.install[0])
     jobs = preflight.estimate([main], jobs).jobs
     for need in workspace.needed_by(main):
         compile.compile_recipe(workspace, need, jobs, compile.Clock([need], jobs, cache.listener))
     return check_batches(workspace, main, files, jobs)
-
-
-def _machine(target: Target, folder: Path | None, cache: Cache, mirrors: Mirrors, consent: Consent) -> Machine:
-    wheels = wheels_in(folder) if folder else []
-    machine = Machine.unpack(lock.make_testbed(target, cache, mirrors), Downloader(cache, mirrors))
-    if not machine.isolated:
-        require_consent(cache, wheels, consent)
-    return install(machine, wheels, cache) if wheels else machine

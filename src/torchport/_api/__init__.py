@@ -1,0 +1,1 @@
+"""The commands as functions. Each imports what it needs, so that `import torchport` stays quick."""

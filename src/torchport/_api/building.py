@@ -1,0 +1,65 @@
+"""The command that builds."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from torchport._api.shared import check_jobs, working_cache
+from torchport.errors import InputError
+from torchport.events import Listener
+
+if TYPE_CHECKING:
+    from torchport.model.report import Report
+    from torchport.model.target import Target
+
+
+def build(
+    target: str | Path | Target | None = None,
+    *,
+    lock: str | Path | None = None,
+    torch: str | None = None,
+    python: str | None = None,
+    arch: str | None = None,
+    out: str | Path = "dist",
+    source: str | Path | None = None,
+    preflight: bool = False,
+    fetch_only: bool = False,
+    jobs: int | None = None,
+    hosts: str | Sequence[str] = (),
+    mirror: str | None = None,
+    archive_mirror: str | None = None,
+    on_event: Listener | None = None,
+) -> Report:
+    """Builds and tests wheels for `target`, or from `lock`, into `out`."""
+    if (target is None) == (lock is None):
+        raise InputError("A build needs either a target or a lock.", "For example: torchport build BOARD:SYSTEM")
+    if lock is not None and (torch or python or arch):
+        raise InputError("A lock fixes the versions and the architecture.", "Drop those options, or give a target.")
+    if preflight and fetch_only:
+        raise InputError("A build can stop after fetching or after the preflight, not both.", "Give one of them.")
+    check_jobs(jobs)
+    with working_cache(on_event) as cache:
+        from torchport.catalog.recipes import torch_requirement
+        from torchport.catalog.targets import load_target
+        from torchport.cross.helpers.enlist import read_hosts
+        from torchport.pipeline import building
+        from torchport.sources.download import Downloader
+        from torchport.sources.mirrors import Mirrors
+        from torchport.stages.edits import with_edits
+        from torchport.stages.lock.build import make_lock
+        from torchport.stages.output import read_lock
+
+        mirrors, helpers = Mirrors(mirror, archive_mirror), read_hosts([hosts] if isinstance(hosts, str) else hosts)
+        downloader = Downloader(cache, mirrors)
+        if target is not None:
+            machine = load_target(target, python=python, arch=arch)
+            building.mention_official_wheel(machine, torch, cache.listener)
+            locked = make_lock(machine, torch_requirement(torch), cache, mirrors)
+        else:
+            locked = read_lock(Path(lock or ""))
+        if source is not None:
+            locked = with_edits(locked, Path(source), downloader)
+        stop_after = "fetched" if fetch_only else "preflight" if preflight else None
+        return building.build(locked, Path(out), downloader, jobs=jobs, stop_after=stop_after, helpers=helpers)

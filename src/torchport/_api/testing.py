@@ -1,0 +1,65 @@
+"""The commands that run finished wheels."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from torchport._api.shared import check_jobs, working_cache
+from torchport.errors import InputError
+from torchport.events import Listener
+
+if TYPE_CHECKING:
+    from torchport.model.report import TestReport
+    from torchport.model.target import Target
+
+
+def test(
+    folder: str | Path,
+    target: str | Path | Target,
+    *,
+    python: str | None = None,
+    arch: str | None = None,
+    jobs: int | None = None,
+    mirror: str | None = None,
+    archive_mirror: str | None = None,
+    allow_unisolated: bool | Callable[[str], bool] = False,
+    on_event: Listener | None = None,
+) -> TestReport:
+    """Installs the wheels in `folder` on the emulated target, and checks them."""
+    check_jobs(jobs)
+    with working_cache(on_event) as cache:
+        from torchport.catalog.targets import load_target
+        from torchport.pipeline import testing
+        from torchport.sources.mirrors import Mirrors
+
+        machine = load_target(target, python=python, arch=arch)
+        return testing.test(Path(folder), machine, cache, Mirrors(mirror, archive_mirror), jobs, allow_unisolated)
+
+
+test.__test__ = False  # type: ignore[attr-defined]  # for pytest, in the programs of users who import it
+
+
+def run(
+    target: str | Path | Target,
+    command: Sequence[str],
+    *,
+    wheels: str | Path | None = None,
+    python: str | None = None,
+    arch: str | None = None,
+    mirror: str | None = None,
+    archive_mirror: str | None = None,
+    allow_unisolated: bool | Callable[[str], bool] = False,
+    on_event: Listener | None = None,
+) -> int:
+    """Runs `command` on the emulated target, in the current folder, and returns its exit status."""
+    if isinstance(command, str) or not command:
+        raise InputError("There is no command to run.", "Give it as separate words, such as: -- python train.py")
+    with working_cache(on_event) as cache:
+        from torchport.catalog.targets import load_target
+        from torchport.pipeline import testing
+        from torchport.sources.mirrors import Mirrors
+
+        machine, folder = load_target(target, python=python, arch=arch), Path(wheels) if wheels else None
+        return testing.run(machine, command, folder, cache, Mirrors(mirror, archive_mirror), allow_unisolated)

@@ -1,0 +1,46 @@
+"""Running finished wheels."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from torchport.catalog.recipes import nearest_recipe
+from torchport.cross.installation import install, package_of, wheels_in
+from torchport.cross.machine import Machine
+from torchport.cross.trust import Consent, require_consent
+from torchport.model.report import TestReport
+from torchport.model.target import Target
+from torchport.sources.download import Downloader
+from torchport.sources.mirrors import Mirrors
+from torchport.stages import verify
+from torchport.stages.lock.testbed import make_testbed
+from torchport.system import host
+from torchport.system.cache import Cache
+
+
+def test(
+    folder: Path, target: Target, cache: Cache, mirrors: Mirrors, jobs: int | None, consent: Consent
+) -> TestReport:
+    wheels = wheels_in(folder)
+    machine = _machine(target, folder, cache, mirrors, consent)
+    recipes = [recipe for wheel in wheels if (recipe := nearest_recipe(*package_of(wheel)))]
+    return verify.run_checks(machine, wheels, recipes, jobs or host.cores(), cache.listener)
+
+
+def run(
+    target: Target,
+    command: Sequence[str],
+    folder: Path | None,
+    cache: Cache,
+    mirrors: Mirrors,
+    consent: Consent,
+) -> int:
+    machine = _machine(target, folder, cache, mirrors, consent)
+    return machine.run_in(Path.cwd(), command)
+
+
+def _machine(target: Target, folder: Path | None, cache: Cache, mirrors: Mirrors, consent: Consent) -> Machine:
+    wheels = wheels_in(folder) if folder else []
+    machine = Machine.unpack(make_testbed(target, cache, mirrors), Downloader(cache, mirrors))
+    if not machine.isolated:
+        require_consent(cache, wheels, consent)
+    return install(machine, wheels, cache) if wheels else machine

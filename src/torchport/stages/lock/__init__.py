@@ -1,0 +1,1 @@
+"""From a target and a request to a lock."""
