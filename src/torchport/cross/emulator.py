@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from torchport.cross.inputs import debian_root
-from torchport.model.lock import Testbed
+from torchport.model.testbed import Testbed
 from torchport.sources.download import Downloader
 from torchport.system.files import write_if_changed
 from torchport.system.process import Command, shell_line

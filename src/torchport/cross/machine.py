@@ -10,8 +10,8 @@ from torchport.cross.emulator import Emulator, write_launcher
 from torchport.cross.inputs import conda_prefix, debian_root, key_of_files
 from torchport.formats.elf import is_elf
 from torchport.formats.records import to_plain
-from torchport.model.lock import Testbed
 from torchport.model.machine import Emulation
+from torchport.model.testbed import Testbed
 from torchport.sources.download import Downloader
 from torchport.system import process
 from torchport.system.files import key_of, write_if_changed

@@ -6,6 +6,7 @@ from torchport.model.artifact import Artifacts
 from torchport.model.machine import Emulation, InstructionSet
 from torchport.model.recipe import Recipe
 from torchport.model.target import Target
+from torchport.model.testbed import Testbed
 
 LOCK_NAME = "torchport.lock"
 
@@ -26,19 +27,6 @@ class LockedRecipe:
     recipe: Recipe
     host_packages: Artifacts
     system_packages: Artifacts
-
-
-@dataclass(frozen=True)
-class Testbed:
-    """The target as an emulator can play it: its CPU, and a bare system."""
-
-    qemu: str
-    emulation: Emulation
-    emulator: Artifacts
-    sandbox: Artifacts
-    root: Artifacts
-    python: Artifacts = ()
-    """From conda-forge, where no Debian has the target's version."""
 
 
 @dataclass(frozen=True, kw_only=True)

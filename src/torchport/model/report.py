@@ -56,6 +56,19 @@ class TestReport:
 
 
 @dataclass(frozen=True, kw_only=True)
+class NotRun:
+    """What was tested in place of wheels whose Python torchport cannot run."""
+
+    reason: str
+    commands: tuple[str, ...]
+    """Either one runs the wheels themselves."""
+    stand_in_python: str
+    same_libraries: tuple[str, ...]
+    """Those that have the same bytes in the delivered wheels and in the tested ones."""
+    stand_in_tests: TestReport
+
+
+@dataclass(frozen=True, kw_only=True)
 class Report:
     format_version: int = 1
     target: Target
@@ -68,3 +81,4 @@ class Report:
     wheels: tuple[PackedWheel, ...] = ()
     isolated: bool | None = None
     tests: TestReport | None = None
+    not_run: NotRun | None = None

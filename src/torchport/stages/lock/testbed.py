@@ -6,8 +6,8 @@ from torchport.catalog.cpus import emulation_of, nearest
 from torchport.errors import InputError
 from torchport.formats.versions import is_older
 from torchport.model.artifact import Artifacts
-from torchport.model.lock import Testbed
 from torchport.model.target import Target
+from torchport.model.testbed import Testbed
 from torchport.sources import conda
 from torchport.sources.debian import DebianIndex
 from torchport.sources.mirrors import Mirrors
