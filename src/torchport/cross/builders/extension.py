@@ -6,7 +6,7 @@ from torchport.cross.builders import ninja
 from torchport.cross.job import Job, OnFraction
 from torchport.errors import BuildError
 from torchport.model.recipe import Extension
-from torchport.system.files import copy_file, write_if_changed
+from torchport.system.files import copy_file, point_link, write_if_changed
 from torchport.system.process import Command, shell_line
 
 REVISION = 1
@@ -45,7 +45,9 @@ def install(job: Job, prefix: Path) -> None:
 
 def _steps(job: Job, extension: Extension) -> str:
     path = job.expand(extension.path)
-    flags = ["-O2", "-fPIC", "-DNDEBUG", f"-I{job.python.include}", *map(job.expand, extension.flags)]
+    # Through a link, so that for another Python ccache finds the files that do not include Python.h.
+    python = point_link(job.work / "python", job.python.include)
+    flags = ["-O2", "-fPIC", "-DNDEBUG", f"-I{python}", *map(job.expand, extension.flags)]
     sources = _sources(job, extension)
     text, objects = "", []
     for source in sources:
