@@ -14,7 +14,7 @@ from torchport.catalog import data
 from torchport.errors import InputError
 from torchport.formats.records import from_plain, read_text, read_toml
 from torchport.model.artifact import Artifact, Artifacts
-from torchport.model.recipe import Recipe
+from torchport.model.recipe import Overlay, Recipe
 
 
 def recipe_folders() -> dict[str, Path]:
@@ -29,7 +29,15 @@ def load_recipe(folder: Path) -> Recipe:
     recipe = from_plain(read_toml(path), Recipe, path)
     if recipe.label != folder.name:
         raise InputError(f"{path} describes {recipe.label}.", "Give its folder that name.")
-    return replace(recipe, patches={patch.name: read_text(patch) for patch in sorted(folder.glob("patches/*.patch"))})
+    overlays = {
+        name: replace(overlay, patches=_patches_in(folder / "patches" / name))
+        for name, overlay in recipe.overlays.items()
+    }
+    return replace(recipe, patches=_patches_in(folder / "patches"), overlays=overlays)
+
+
+def _patches_in(folder: Path) -> dict[str, str]:
+    return {patch.name: read_text(patch) for patch in sorted(folder.glob("*.patch"))}
 
 
 def recipe_versions(name: str) -> list[str]:
@@ -102,8 +110,14 @@ def _newest(requirement: Requirement, python: str) -> Recipe:
 
 
 def _for_instruction_set(recipe: Recipe, instruction_set: str) -> Recipe:
-    overlay = recipe.overlays.get(instruction_set)
-    return replace(recipe, options={**recipe.options, **(overlay.options if overlay else {})}, overlays={})
+    overlay = recipe.overlays.get(instruction_set, Overlay())
+    return replace(
+        recipe,
+        options=recipe.options | overlay.options,
+        patches=recipe.patches | overlay.patches,
+        compiled_out=recipe.compiled_out + overlay.compiled_out,
+        overlays={},
+    )
 
 
 def torch_requirement(version: str | None) -> str:

@@ -59,7 +59,11 @@ class Cost:
 
 @dataclass(frozen=True)
 class Overlay:
+    """What a recipe adds for one instruction set."""
+
     options: dict[str, str] = field(default_factory=dict)
+    patches: dict[str, str] = field(default_factory=dict)
+    compiled_out: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
