@@ -2,10 +2,12 @@
 
 Run it on x86-64 with the official wheels of the release, and nothing else of torchport:
 
-    pip install torch==X torchvision==Y numpy pillow && python scripts/record_reference.py
+    pip install torch==X torchvision==Y numpy pillow && python scripts/record_reference.py [SUITE...]
+
+torchaudio's values are recorded too, if it is installed.
 """
 
-import importlib
+import importlib.util
 import json
 import platform
 import sys
@@ -13,7 +15,11 @@ from pathlib import Path
 
 import torch
 
-SUITES = ("torch_values", "torchvision_values")
+SUITES = (
+    "torch_values",
+    "torchvision_values",
+    *(["torchaudio_values"] if importlib.util.find_spec("torchaudio") else []),
+)
 
 
 def main() -> None:
@@ -21,7 +27,7 @@ def main() -> None:
         sys.exit("This is not an official x86-64 wheel of PyTorch.")
     sys.path.insert(0, str(Path(__file__).parent.parent / "src/torchport/payloads"))
     comparing = importlib.import_module("checks.comparing")
-    for suite in SUITES:
+    for suite in sys.argv[1:] or SUITES:
         cases = importlib.import_module(f"checks.{suite}").CASES
         lines = [f"{json.dumps(name)}:{_compact(comparing.summarise(case()))}" for name, case in cases.items()]
         Path(comparing.reference_path(suite, torch.__version__)).write_text("{\n" + ",\n".join(lines) + "\n}\n")
