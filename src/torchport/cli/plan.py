@@ -14,7 +14,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("target", metavar="TARGET", help=shared.TARGET_HELP)
     parser.add_argument("--torch", metavar="V", help="consider only this release")
     parser.add_argument("--sdk", action="store_true", help="answer for libtorch, for C++")
-    parser.add_argument("--index", metavar="URL", help="consider the wheels of this index too")
+    parser.add_argument("--index", metavar="URL", help="consider the wheels of this index or published site too")
     parser.add_argument("--download", metavar="DIR", help="save the wheels, for a machine with no network")
     parser.add_argument("-o", "--output", metavar="LOCK", help="write the lock of a plan to build")
     shared.add_target_options(parser)

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from packaging.requirements import Requirement
+from packaging.version import Version
 
 from torchport.catalog import data, releases
 from torchport.catalog.buildable import debian_with_python, instruction_set_for, python_version
@@ -29,7 +30,7 @@ def make_plan(
     *,
     sdk: bool = False,
     as_typed: str = "TARGET",
-    published: Mapping[str, Plan] | None = None,
+    published: Mapping[str, Plan | list[Reason]] | None = None,
 ) -> Plan:
     """`as_typed` names the target in a build command. `published` are the plans of an index, by version."""
     if not sdk:
@@ -41,6 +42,9 @@ def make_plan(
         span = releases.versions("torch")
         raise InputError(f"There is no PyTorch {torch}.", f"torchport knows the releases from {span[-1]} to {span[0]}.")
     plan = _newest(target, versions, sdk, as_typed, published or {})
+    if published is not None:
+        plan = _beside_index(plan, [each for version in versions if isinstance(each := published.get(version), Plan)])
+    from_index = any(isinstance(each, Plan) and each.command == plan.command for each in (published or {}).values())
     plug_in = plug_in_for(target, versions) if plan.action == "impossible" and not sdk else None
     if plug_in and isinstance(found := plug_in_plan(plug_in, target), Plan):
         plan = replace(found, reasons=tuple(each for each in plan.reasons if is_older(found.torch, each.torch or "0")))
@@ -50,12 +54,18 @@ def make_plan(
     used = replace(target, gpus=()) if plan.plug_in else target
     faults = known_faults(plan.torch.partition("+")[0], used, refuse=False) if plan.torch else ()
     # Byte order is a matter of the source. The other faults are those of the official binaries.
-    cautions = tuple(fault for fault in faults if plan.action == "install" or fault.code == "byte-order")
+    official = plan.action == "install" and not from_index
+    cautions = tuple(fault for fault in faults if official or fault.code == "byte-order")
     system_confirmed = target.system is None or data.systems()[target.system].confirmed
     return replace(
         plan,
         reasons=plan.reasons + cautions,
-        advice=(*(_beside_plug_in(plug_in, target) if plug_in else ()), *_advice(plan, used, sdk, versions)),
+        instructions=IN_THE_WHEEL if sdk and from_index else plan.instructions,
+        advice=(
+            *plan.advice,
+            *(_beside_plug_in(plug_in, target) if plug_in else ()),
+            *_advice(plan, used, sdk, versions),
+        ),
         gpus=tuple(
             GpuVerdict(gpu.capability, gpu.name, _is_served(gpu.capability, plan, target, versions))
             for gpu in target.gpus
@@ -66,21 +76,38 @@ def make_plan(
     )
 
 
-def _newest(target: Target, versions: list[str], sdk: bool, as_typed: str, published: Mapping[str, Plan]) -> Plan:
+def _newest(
+    target: Target, versions: list[str], sdk: bool, as_typed: str, published: Mapping[str, Plan | list[Reason]]
+) -> Plan:
     reasons: list[Reason] = []
     for version in versions:
         found: Plan | list[Reason] = [Reason("no-wheel", "it is not an official release")]
         if version in releases.versions("torch"):
             found = official_libtorch(version, target) if sdk else official_wheels(version, target)
         if isinstance(found, list):
-            obstacles = found
-            found = published.get(version) or _build(version, target, sdk, as_typed)
+            offered = published.get(version, [])
+            obstacles = found if isinstance(offered, Plan) else found + offered
+            found = offered if isinstance(offered, Plan) else _build(version, target, sdk, as_typed)
             reasons += [
                 replace(reason, torch=version) for reason in (*obstacles, *(found if isinstance(found, list) else ()))
             ]
         if isinstance(found, Plan):
             return replace(found, reasons=tuple(reasons))
     return Plan(action="impossible", reasons=tuple(reasons))
+
+
+def _beside_index(plan: Plan, fitting: list[Plan]) -> Plan:
+    """`fitting` are the index's plans, the newest first. Even an older one is preferred to a build."""
+    if not fitting:
+        return replace(plan, advice=(*plan.advice, "The index has no torch that fits."))
+    best = fitting[0]
+    if plan.action == "build":
+        newer = f"A build would give torch {plan.torch}: {plan.command}"
+        return replace(best, reasons=plan.reasons, advice=(*best.advice, newer))
+    if is_older(best.torch, plan.torch or "0"):
+        older = f"The index has torch {best.torch}, which fits too: add --torch {Version(best.torch or '0').public}."
+        return replace(plan, advice=(*plan.advice, older))
+    return plan
 
 
 def _build(version: str, target: Target, sdk: bool, as_typed: str) -> Plan | list[Reason]:

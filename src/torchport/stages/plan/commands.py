@@ -2,15 +2,20 @@
 
 import shlex
 from collections.abc import Sequence
+from urllib.parse import urlsplit
 
 from torchport.catalog import data
 from torchport.formats.versions import is_older, minor, numbers
+from torchport.model.site import SITE_HOST, SITE_URL, SiteBuild
 from torchport.model.target import Target
 
 PYTORCH_DOWNLOADS = "https://download.pytorch.org"
 _NEW_VENV = "~/torch-env"
 # The first that reads every manylinux tag.
 _PIP_NEEDED = "20.3"
+# pip's settings may name an extra index, as on Raspberry Pi OS, whose wheel of the same version could win.
+# No option clears that setting, and pip ignores an empty variable.
+_NO_EXTRA_INDEX = "env PIP_EXTRA_INDEX_URL=' ' "
 
 
 def kept_packages(target: Target) -> dict[str, tuple[str, str]]:
@@ -24,6 +29,41 @@ def kept_packages(target: Target) -> dict[str, tuple[str, str]]:
 def install_command(
     target: Target, requirements: Sequence[str], indexes: Sequence[str] = (), folder: str | None = None
 ) -> str:
+    steps, python = _python_for_pip(target)
+    if folder is not None:
+        if needs_newer_pip(target):
+            steps.append(f"{python} -m pip install --upgrade --no-index --find-links {shlex.quote(folder)} pip")
+        sources = ["--no-index", "--find-links", folder]
+    else:
+        if needs_newer_pip(target):
+            steps.append(f"{python} -m pip install --upgrade pip")
+        sources = [word for index in indexes for word in ("--extra-index-url", index, *_trust(index))]
+    return " && ".join([*steps, f"{python} -m pip install {shlex.join([*sources, *requirements])}"])
+
+
+def site_requirements(build: SiteBuild, target: Target) -> tuple[str, ...]:
+    pinned = {name: f"{name}=={build.versions[name]}" for name in build.install}
+    kept = {name: each for name, (_, each) in kept_packages(target).items()} if build.needs.numpy else {}
+    return tuple({**pinned, **kept}.values())
+
+
+def site_command(build: SiteBuild, target: Target, index: str | None = None) -> str:
+    """It takes from that index alone, whose tags any pip reads. With no `index`, it has placeholders."""
+    steps, python = _python_for_pip(target, _NO_EXTRA_INDEX)
+    source = [index, *_trust(index)] if index else [f"{SITE_URL}/{build.index}/", "--trusted-host", SITE_HOST]
+    words = ["--index-url", *source, *site_requirements(build, target)]
+    return " && ".join([*steps, f"{python} -m pip install {shlex.join(words)}"])
+
+
+def _trust(index: str) -> list[str]:
+    """pip passes over an index on plain HTTP unless it is told to trust the host."""
+    address = urlsplit(index)
+    host = address.hostname or ""
+    return ["--trusted-host", f"[{host}]" if ":" in host else host] if address.scheme == "http" else []
+
+
+def _python_for_pip(target: Target, environment: str = "") -> tuple[list[str], str]:
+    """The steps that must come first, and the words that start Python."""
     system = data.systems()[target.system] if target.system else None
     own_python = system is None or minor(target.python or "") == system.python
     python = shlex.quote(
@@ -36,21 +76,11 @@ def install_command(
             else f"python{minor(target.python or '')}"
         )
     )
-    steps = []
     if system and system.needs_root and own_python and target.venv in (None, system.venv):
-        python = f"sudo {python}"
-    elif target.externally_managed and not target.venv:
-        steps.append(f"{python} -m venv {_NEW_VENV}")
-        python = f"{_NEW_VENV}/bin/python"
-    if folder is not None:
-        if needs_newer_pip(target):
-            steps.append(f"{python} -m pip install --upgrade --no-index --find-links {shlex.quote(folder)} pip")
-        sources = ["--no-index", "--find-links", folder]
-    else:
-        if needs_newer_pip(target):
-            steps.append(f"{python} -m pip install --upgrade pip")
-        sources = [word for index in indexes for word in ("--extra-index-url", index)]
-    return " && ".join([*steps, f"{python} -m pip install {shlex.join([*sources, *requirements])}"])
+        return [], f"sudo {environment}{python}"
+    if target.externally_managed and not target.venv:
+        return [f"{python} -m venv {_NEW_VENV}"], f"{environment}{_NEW_VENV}/bin/python"
+    return [], environment + python
 
 
 def needs_newer_pip(target: Target) -> bool:

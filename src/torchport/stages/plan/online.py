@@ -1,34 +1,106 @@
 """The parts of a plan that need the network."""
 
 import tempfile
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+from urllib.parse import quote
 
-from torchport.errors import InputError
+from packaging.version import Version
+
+from torchport.catalog import releases
+from torchport.errors import DownloadError, InputError
 from torchport.events import Listener
-from torchport.model.answers import Plan
+from torchport.formats.site import build_problems, unknown_needs
+from torchport.formats.tags import Problem
+from torchport.formats.versions import minor
+from torchport.model.answers import Plan, Reason
 from torchport.model.artifact import Artifact
+from torchport.model.site import Site, SiteBuild
 from torchport.model.target import Target
 from torchport.sources.download import Downloader
 from torchport.sources.mirrors import Mirrors, python_index
-from torchport.sources.wheels import collect, wheels_on
-from torchport.stages.plan.commands import install_command, kept_packages, needs_newer_pip
+from torchport.sources.wheels import collect, index_address, site_at, wheels_on
+from torchport.stages.plan.commands import (
+    PYTORCH_DOWNLOADS,
+    install_command,
+    kept_packages,
+    needs_newer_pip,
+    site_command,
+    site_requirements,
+)
 from torchport.system.cache import Cache
 from torchport.system.files import prepare_folder, sha256_of
 
 
-def published_plans(index: str, target: Target) -> dict[str, Plan]:
-    """For each version of torch that `index` has for the target."""
-    plans = {}
-    # Nothing says which GPUs such a wheel has code for.
-    for version, _ in wheels_on(index, "torch", target) if not target.gpus else ():
-        vision = ["torchvision"] if wheels_on(index, "torchvision", target) else []
-        requirements = (f"torch=={version}", *vision, *(each for _, each in kept_packages(target).values()))
-        command = install_command(target, requirements, [index])
-        plans[version.public] = Plan(
-            action="install", torch=str(version), requirements=requirements, indexes=(index,), command=command
-        )
+def published_plans(index: str, target: Target) -> dict[str, Plan | list[Reason]]:
+    """For each version of torch that `index` has: the plan to install it, or what stands in the way."""
+    index = index_address(index)
+    if (site := site_at(index)) is None:
+        return dict(_plain_plans(index, target))
+    plans: dict[str, Plan | list[Reason]] = {}
+    for version, (build, problems) in _nearest_builds(site, target).items():
+        own_index = f"{index.rstrip('/')}/" + ("" if site.is_index else f"{build.index}/")
+        obstacles = [Reason(code, f"the index's nearest build, for {build.target}: {why}") for code, why in problems]
+        plans[version] = obstacles or _site_plan(build, own_index, target)
     return plans
+
+
+def _nearest_builds(site: Site, target: Target) -> dict[str, tuple[SiteBuild, list[Problem]]]:
+    keeps_numpy = "numpy" in kept_packages(target)
+    judged = [(each, build_problems(each, target, keeps_numpy)) for each in site.builds if "torch" in each.install]
+
+    def merit(pair: tuple[SiteBuild, list[Problem]]) -> tuple[int, ...]:
+        build, problems = pair
+        alike = (build.target == target.name, build.tests is not None, build.cpu == target.cpu.name)
+        return build.needs.arch == target.arch, -len(problems), *alike, len(build.needs.cpu_features)
+
+    # The best comes last and stays. Of equals, that is the last to be published.
+    return {Version(pair[0].versions["torch"]).public: pair for pair in sorted(judged, key=merit)}
+
+
+def _site_plan(build: SiteBuild, index: str, target: Target) -> Plan:
+    unknown = unknown_needs(build, target)
+    evidence = (
+        f"passed {build.tests.passed} checks under {build.tests.ran_on}" if build.tests else "were built, not run"
+    )
+    return Plan(
+        action="install",
+        torch=build.versions["torch"],
+        cxx11_abi=True,
+        requirements=site_requirements(build, target),
+        indexes=(index,),
+        command=site_command(build, target, index),
+        confirmed=build.tests is not None and not unknown,
+        advice=(
+            f"These wheels were published for {build.target}. They {evidence}.",
+            *(f"They need {need}, and the target does not say what it has." for need in unknown),
+            f"If the machine has torch {build.versions['torch']} from elsewhere, uninstall it first, or pip keeps it.",
+        ),
+    )
+
+
+def _plain_plans(index: str, target: Target) -> Iterator[tuple[str, Plan]]:
+    """Tags are all that such an index says, and they do not say which GPUs a wheel has code for."""
+    torches = [] if target.gpus else wheels_on(index, "torch", target)
+    visions = wheels_on(index, "torchvision", target) if torches else []
+    kept = [each for _, each in kept_packages(target).values()]
+    for version, wheel in reversed(torches):
+        chosen = {"torch": (version, wheel)}
+        if vision := next((each for each in visions if _pairs(version, each[0])), None):
+            chosen["torchvision"] = vision
+        requirements = [f"{name}=={each}" for name, (each, _) in chosen.items()]
+        # pip would take an official wheel of the same version, though that is the one that fails here.
+        rivalled = releases.has_wheel("torch", version.public, target)
+        exact = [f"{name} @ {file.path}#sha256={file.sha256}" for name, (_, file) in chosen.items()]
+        command = install_command(target, [*(exact if rivalled else requirements), *kept], [index])
+        plan = Plan(action="install", torch=str(version), indexes=(index,), command=command)
+        yield version.public, replace(plan, requirements=(*requirements, *kept))
+
+
+def _pairs(torch: Version, vision: Version) -> bool:
+    series = releases.facts().series.get(minor(torch.public))
+    return series is None or vision.public == series.torchvision[min(torch.micro, len(series.torchvision) - 1)]
 
 
 def download(plan: Plan, target: Target, folder: Path, listener: Listener) -> Plan:
@@ -40,7 +112,9 @@ def download(plan: Plan, target: Target, folder: Path, listener: Listener) -> Pl
             "Plan again without --download, or for a target with no GPU to save PyTorch's own wheels.",
         )
     prepare_folder(folder)
-    wanted = [*plan.requirements, *(["pip"] if needs_newer_pip(target) else [])]
+    own = [index for index in plan.indexes if not index.startswith(PYTORCH_DOWNLOADS)]
+    site = site_at(own[0]) if own else None
+    kept = set(kept_packages(target))
     with tempfile.TemporaryDirectory(dir=folder, prefix=".torchport-") as scratch:
         downloader = Downloader(Cache(Path(scratch), listener), Mirrors())
 
@@ -50,6 +124,21 @@ def download(plan: Plan, target: Target, folder: Path, listener: Listener) -> Pl
                 downloader.file(wheel).replace(saved)
             return saved
 
-        wheels = collect(wanted, [python_index(), *plan.indexes], target, fetch, set(kept_packages(target)))
+        if site:
+            wheels = [fetch(wheel) for wheel in _site_wheels(site, plan, target, kept)]
+            # Any pip reads their tags.
+            target = replace(target, pip=None)
+        else:
+            wanted = [*plan.requirements, *(["pip"] if needs_newer_pip(target) else [])]
+            wheels = collect(wanted, list(dict.fromkeys([*own, python_index(), *plan.indexes])), target, fetch, kept)
     command = install_command(target, plan.requirements, folder=folder.resolve().name)
     return replace(plan, command=command, downloaded=tuple(sorted(wheel.name for wheel in wheels)))
+
+
+def _site_wheels(site: Site, plan: Plan, target: Target, kept: set[str]) -> list[Artifact]:
+    """Exactly those that were tested together."""
+    nearest = _nearest_builds(site, target).get(Version(plan.torch or "0").public)
+    if nearest is None or nearest[1]:
+        raise DownloadError("The site's two manifests disagree.", "If it is being uploaded, try again in a while.")
+    wanted = (wheel for wheel in nearest[0].wheels if wheel.project not in kept)
+    return [Artifact("url", plan.indexes[0] + quote(wheel.path), wheel.sha256) for wheel in wanted]

@@ -1,0 +1,1 @@
+"""Turns the folders of finished builds into a static site."""
