@@ -91,6 +91,7 @@ def audit(
     target: str | Path | Target,
     *,
     static: bool = False,
+    root: str | Path | None = None,
     python: str | None = None,
     arch: str | None = None,
     gpus: Sequence[str] = (),
@@ -108,10 +109,17 @@ def audit(
     paths = [Path(file) for file in ([files] if isinstance(files, str | Path) else files)]
     if not paths:
         raise InputError("There is nothing to audit.", "Name a wheel, an archive or a folder.")
+    if static and root is not None:
+        raise InputError(
+            "--static runs nothing, so it has no use for --root.",
+            "Drop one of them. `torchport probe PATH -o FILE` makes a target of a root.",
+        )
     machine = load_target(target, python=python, arch=arch, gpus=gpus, driver=driver)
     mirrors = None if static else Mirrors(mirror, archive_mirror)
     with clear_errors():
-        return auditing.audit(paths, machine, mirrors, allow_unisolated, on_event or ignore)
+        return auditing.audit(
+            paths, machine, mirrors, allow_unisolated, on_event or ignore, None if root is None else Path(root)
+        )
 
 
 def explain(

@@ -21,6 +21,7 @@ def test(
     *,
     python: str | None = None,
     arch: str | None = None,
+    root: str | Path | None = None,
     jobs: int | None = None,
     mirror: str | None = None,
     archive_mirror: str | None = None,
@@ -35,7 +36,8 @@ def test(
         from torchport.sources.mirrors import Mirrors
 
         machine = load_target(target, python=python, arch=arch)
-        return testing.test(Path(folder), machine, cache, Mirrors(mirror, archive_mirror), jobs, allow_unisolated)
+        mirrors = Mirrors(mirror, archive_mirror)
+        return testing.test(Path(folder), machine, cache, mirrors, jobs, allow_unisolated, _path(root))
 
 
 test.__test__ = False  # type: ignore[attr-defined]  # for pytest, in the programs of users who import it
@@ -48,6 +50,7 @@ def run(
     wheels: str | Path | None = None,
     python: str | None = None,
     arch: str | None = None,
+    root: str | Path | None = None,
     mirror: str | None = None,
     archive_mirror: str | None = None,
     allow_unisolated: bool | Callable[[str], bool] = False,
@@ -62,4 +65,9 @@ def run(
         from torchport.sources.mirrors import Mirrors
 
         machine, folder = load_target(target, python=python, arch=arch), Path(wheels) if wheels else None
-        return testing.run(machine, command, folder, cache, Mirrors(mirror, archive_mirror), allow_unisolated)
+        mirrors = Mirrors(mirror, archive_mirror)
+        return testing.run(machine, command, folder, cache, mirrors, allow_unisolated, _path(root))
+
+
+def _path(given: str | Path | None) -> Path | None:
+    return None if given is None else Path(given)

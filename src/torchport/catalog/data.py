@@ -4,7 +4,7 @@ import difflib
 import fnmatch
 import functools
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
@@ -27,6 +27,9 @@ class Platform:
     sysroot: tuple[str, ...]
     python_headers: tuple[str, ...]
     test_root: tuple[str, ...]
+    kept_package: str
+    preinstalled: dict[str, dict[str, str]]
+    page_sizes: dict[str, tuple[int, ...]]
     system_libraries: tuple[str, ...]
 
 
@@ -34,6 +37,7 @@ class Platform:
 class PureWheel:
     file: Artifact
     requires: tuple[str, ...] = ()
+    for_python: dict[str, Artifact] = field(default_factory=dict)
 
 
 def load(name: str, kind: type[T]) -> T:

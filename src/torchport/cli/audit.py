@@ -13,6 +13,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--static", action="store_true", help="read the files, and run nothing")
     shared.add_target_options(parser)
     shared.add_gpu_options(parser)
+    shared.add_root(parser)
     shared.add_mirror_options(parser)
     shared.add_consent(parser)
     shared.add_json(parser)
@@ -23,6 +24,7 @@ def execute(options: argparse.Namespace) -> int:
         options.files,
         options.target,
         static=options.static,
+        root=options.root,
         allow_unisolated=shared.consent(options),
         on_event=display.plain_lines(),
         **shared.target_options(options),

@@ -36,6 +36,10 @@ def mirror_options(options: argparse.Namespace) -> dict[str, Any]:
     return {"mirror": options.mirror, "archive_mirror": options.archive_mirror}
 
 
+def add_root(parser: argparse._ActionsContainer) -> None:
+    parser.add_argument("--root", metavar="PATH", help="run in your own root folder, tar archive or disk image")
+
+
 def add_jobs(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--jobs", "-j", type=int, metavar="N", help="default: what cores and memory allow")
 

@@ -12,6 +12,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("target", metavar="TARGET", help=shared.TARGET_HELP)
     parser.add_argument("--with", dest="wheels", metavar="DIR", help="install these wheels first")
     shared.add_target_options(parser)
+    shared.add_root(parser)
     shared.add_mirror_options(parser)
     shared.add_consent(parser)
 
@@ -21,6 +22,7 @@ def execute(options: argparse.Namespace) -> int:
         options.target,
         options.after_dashes,
         wheels=options.wheels,
+        root=options.root,
         allow_unisolated=shared.consent(options),
         on_event=display.plain_lines(),
         **shared.target_options(options),

@@ -11,6 +11,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", metavar="DIR")
     parser.add_argument("--target", required=True, metavar="TARGET", help=shared.TARGET_HELP)
     shared.add_target_options(parser)
+    shared.add_root(parser)
     shared.add_mirror_options(parser)
     shared.add_consent(parser)
     shared.add_jobs(parser)
@@ -22,6 +23,7 @@ def execute(options: argparse.Namespace) -> int:
         options.folder,
         options.target,
         jobs=options.jobs,
+        root=options.root,
         allow_unisolated=shared.consent(options),
         on_event=display.plain_lines(),
         **shared.target_options(options),

@@ -5,8 +5,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from packaging.version import Version
+
 from torchport.cross.emulator import write_launcher
-from torchport.cross.machine import Machine
+from torchport.cross.machine import PAYLOADS, Machine
 from torchport.errors import InputError, TorchportError, disk_full
 from torchport.events import Step
 from torchport.formats.elf import is_elf
@@ -19,6 +21,13 @@ class InstallError(TorchportError):
     """The target's pip refused the wheels."""
 
     exit_status = 1
+
+
+def refusal(pip_output: str) -> InstallError:
+    return InstallError(
+        "The target's pip refused the wheels:\n" + "\n".join(pip_output.splitlines()[-6:]),
+        "They may be for another machine or Python, or a dependency may be missing from the folder.",
+    )
 
 
 def wheels_in(folder: Path) -> list[Path]:
@@ -37,6 +46,11 @@ def package_of(wheel: Path) -> tuple[str, str]:
     return name, version
 
 
+def packages_in(wheels: Sequence[Path]) -> dict[str, str]:
+    """Of several versions in a folder, pip takes the newest."""
+    return dict(sorted(map(package_of, wheels), key=lambda package: Version(package[1])))
+
+
 def install(machine: Machine, wheels: Sequence[Path], cache: Cache) -> Machine:
     """The machine with `wheels` installed. They all lie in one folder."""
 
@@ -48,24 +62,19 @@ def install(machine: Machine, wheels: Sequence[Path], cache: Cache) -> Machine:
         links.mkdir()
         for wheel in wheels:
             (links / wheel.name).symlink_to(wheel.resolve())
-        names = sorted({package_of(wheel)[0] for wheel in wheels})
         # pip runs none of the wheels' code, so all installations can share its bytecode, which is slow to make.
         bytecode = machine.view / "pip-bytecode"
         bytecode.mkdir(exist_ok=True)
-        settings = [f"TMPDIR={installation}", f"PYTHONPYCACHEPREFIX={bytecode}"]
-        options = ["--isolated", "--no-index", "--no-compile", "--no-cache-dir", "--find-links", str(links)]
         finished = machine.run(
-            ["env", *settings, "pip", "install", *options, "--target", installation / "site", *names],
+            ["python3", PAYLOADS / "install_wheels.py", installation, *packages_in(wheels)],
+            env={"TMPDIR": str(installation), "PYTHONPYCACHEPREFIX": str(bytecode)},
             reads=[wheel.resolve() for wheel in wheels],
             writes=[installation, bytecode],
         )
         if "No space left on device" in finished.output:
             raise disk_full(installation)
         if finished.status:
-            raise InstallError(
-                "The target's pip refused the wheels:\n" + "\n".join(finished.output.splitlines()[-6:]),
-                "They may be for another machine or Python, or a dependency may be missing from the folder.",
-            )
+            raise refusal(finished.output)
         _add_launchers(machine, installation / "site")
 
     key = key_of(machine.view.name, [(wheel.name, sha256_of(wheel)) for wheel in wheels])

@@ -1,23 +1,28 @@
 """The target's bare system on its emulated CPU, in namespaces of its own where the host allows them."""
 
+import mmap
 import signal
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from torchport.cross.emulator import Emulator, write_launcher
+from torchport.cross.emulator import Emulator
 from torchport.cross.inputs import conda_prefix, debian_root, key_of_files
-from torchport.formats.elf import is_elf
+from torchport.cross.own_root import unpack_root
+from torchport.cross.view import Interpreter, fill_view
+from torchport.errors import InputError
+from torchport.formats.archives import unpack
 from torchport.formats.records import to_plain
 from torchport.model.machine import Emulation
 from torchport.model.testbed import Testbed
 from torchport.sources.download import Downloader
 from torchport.system import process
+from torchport.system.cache import Cache
 from torchport.system.files import key_of, write_if_changed
 
 PAYLOADS = Path(__file__).parent.parent / "payloads"
-_REVISION = 2
+_REVISION = 3
 
 
 @dataclass(frozen=True)
@@ -29,22 +34,47 @@ class Machine:
     """The root with this CPU's /proc/cpuinfo, and launchers for its programs."""
     bubblewrap: Path | None
     scratch: Path
-    python_home: Path
+    python: Interpreter
+    own_root: Path | None = None
+    """What the user named, of which `root` is a copy."""
     installation: Path | None = None
+    keeps: tuple[str, ...] = ()
+    page_size: int | None = None
+    page_sizes: tuple[int, ...] = ()
 
     @classmethod
-    def unpack(cls, testbed: Testbed, downloader: Downloader) -> "Machine":
+    def unpack(cls, testbed: Testbed, downloader: Downloader, root: Path | None = None) -> "Machine":
+        """`root` is the user's own folder, archive or disk image, in place of the testbed's system."""
         cache = downloader.cache
-        emulator, root = Emulator.unpack(testbed, downloader), debian_root(downloader, testbed.root)
-        python = conda_prefix(downloader, testbed.python) if testbed.python else None
-        files = key_of_files((*testbed.root, *testbed.python, *testbed.emulator))
-        key = key_of(files, to_plain(testbed.emulation), str(cache.root), _REVISION)
+        system, python = _own_system(testbed, root, cache) if root else _bare_system(testbed, downloader)
+        emulator = Emulator.unpack(testbed, downloader)
+        parts = [str(part) for part in (system, python, emulator.qemu)]
+        key = key_of(parts, to_plain(testbed.emulation), _REVISION)
+
+        def in_view(view: Path) -> Interpreter:
+            return python or Interpreter(view / "usr/bin/python3")
+
         view = cache.ensure(
-            "machines", key, lambda folder: _fill_view(folder, root, python, emulator, testbed.emulation)
+            "machines", key, lambda folder: fill_view(folder, system, in_view(folder), emulator, testbed.emulation)
         )
-        bubblewrap = conda_prefix(downloader, testbed.sandbox) / "bin/bwrap"
-        machine = cls(testbed.emulation, emulator, root, view, bubblewrap, cache.scratch(), python or view / "usr")
+        machine = cls(
+            emulation=testbed.emulation,
+            emulator=emulator,
+            root=system,
+            view=view,
+            bubblewrap=conda_prefix(downloader, testbed.sandbox) / "bin/bwrap",
+            scratch=cache.scratch(),
+            python=in_view(view),
+            own_root=root,
+            keeps=testbed.keeps,
+            page_size=testbed.page_size,
+            page_sizes=testbed.page_sizes,
+        )
         return machine if machine.run(["/bin/sh", "-c", ":"]).status == 0 else replace(machine, bubblewrap=None)
+
+    @property
+    def python_home(self) -> Path:
+        return self.python.home
 
     @property
     def isolated(self) -> bool:
@@ -52,7 +82,13 @@ class Machine:
 
     @property
     def description(self) -> str:
-        return f"{self.emulator.qemu.name.removesuffix('-static')} -cpu {self.emulation.model}"
+        emulated = f"{self.emulator.qemu.name.removesuffix('-static')} -cpu {self.emulation.model}"
+        return f"{emulated}, in {self.own_root.resolve().name or '/'}" if self.own_root else emulated
+
+    @property
+    def _system_folders(self) -> list[Path]:
+        folders = (self.root, self.view, self.python.home, self.python.venv)
+        return [folder for folder in folders if folder and not {self.root, self.view} & set(folder.parents)]
 
     @property
     def qemu(self) -> list[str | Path]:
@@ -62,6 +98,7 @@ class Machine:
         self,
         command: process.Command,
         *,
+        env: Mapping[str, str] | None = None,
         reads: Sequence[Path] = (),
         writes: Sequence[Path] = (),
         cwd: Path | None = None,
@@ -72,30 +109,36 @@ class Machine:
         """It sees its root, its installation, `reads` and `writes`, all at their paths on the host."""
         with tempfile.TemporaryDirectory(dir=self.scratch) as name:
             home = Path(name)
-            env = {
+            settings = {
                 "PATH": f"{self.view}/launchers",
                 "HOME": name,
                 "PYTHONHOME": str(self.python_home),
-                "TORCHPORT_ROOT": str(self.root),
+                "TORCHPORT_SYSTEM": ":".join(map(str, self._system_folders)),
                 "PYTHONNOUSERSITE": "1",
                 "PYTHONPYCACHEPREFIX": f"{self.installation or home}/bytecode",
                 **(process.from_host("TERM") if interactive else {}),
             }
+            # QEMU cannot make pages smaller than the host's.
+            if self.page_size and self.page_size > mmap.PAGESIZE:
+                settings["QEMU_PAGESIZE"] = str(self.page_size)
             if self.installation:
-                env["PYTHONPATH"] = f"{self.installation}/site"
-                env["PATH"] += f":{self.installation}/site/bin"
+                settings["PYTHONPATH"] = f"{self.installation}/site"
+                settings["PATH"] += f":{self.installation}/bin"
                 reads, writes = [*reads, self.installation], [*writes, self.installation / "bytecode"]
             # The shell finds launchers on the PATH, and says so when there is none.
             line = ["/bin/sh", "-c", 'ulimit -c 0; exec "$@"', "torchport", *command]
             sandbox = self._sandbox(reads, [home, *writes], cwd or home)
             return process.run(
                 [*sandbox, *line],
-                env=env,
+                env={**settings, **(env or {})},
                 cwd=cwd or home,
                 on_line=on_line,
                 timeout_s=timeout_s,
                 interactive=interactive,
             )
+
+    def run_payload(self, name: str, argument: str, timeout_s: float) -> process.Finished:
+        return self.run(["python3", PAYLOADS / name, argument], timeout_s=timeout_s)
 
     def run_in(self, folder: Path, command: process.Command) -> int:
         """On the user's terminal. The status is as a shell would give it."""
@@ -108,14 +151,8 @@ class Machine:
         words: list[str | Path] = [self.bubblewrap, "--unshare-user", "--unshare-all", "--die-with-parent"]
         words += ["--cap-drop", "ALL", "--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"]
         # The user's folders come first, since one of them may hold the cache.
-        own = [
-            self.root,
-            self.view,
-            self.emulator.qemu,
-            *([] if self.view in self.python_home.parents else [self.python_home]),
-        ]
         mounts = [("--bind", path) for path in writes]
-        mounts += [("--ro-bind", path) for path in (*own, PAYLOADS, *reads)]
+        mounts += [("--ro-bind", path) for path in (*self._system_folders, self.emulator.qemu, PAYLOADS, *reads)]
         for how, path in sorted(mounts, key=lambda mount: len(mount[1].parts)):
             words += [how, path, path]
         for program in ("/bin/sh", "/usr/bin/env"):
@@ -123,40 +160,29 @@ class Machine:
         return [*words, "--chdir", cwd]
 
 
-def _fill_view(view: Path, root: Path, python: Path | None, emulator: Emulator, emulation: Emulation) -> None:
-    """QEMU looks in its root first for every path, which is how libraries come to see the right CPU."""
-    for name in ("bin", "etc", "lib64", "usr"):
-        # From Debian 13, only the links that a package would have made lead out of usr.
-        (view / name).symlink_to(root / name if (root / name).exists() else root / "usr" / name)
-    _merge_libraries(view / "lib", [root / "usr/lib", root / "lib"])
-    write_if_changed(view / "proc/cpuinfo", emulation.cpuinfo)
-    cpus, everyone = view / "sys/devices/system/cpu", f"0-{emulation.cores - 1}\n"
-    for name in ("online", "possible", "present"):
-        write_if_changed(cpus / name, everyone)
-    write_if_changed(cpus / "kernel_max", f"{emulation.cores - 1}\n")
-    for core in range(emulation.cores):
-        topology = {"core_id": f"{core}\n", "physical_package_id": "0\n", "core_siblings_list": everyone}
-        for name, text in topology.items():
-            write_if_changed(cpus / f"cpu{core}/topology/{name}", text)
+def _bare_system(testbed: Testbed, downloader: Downloader) -> tuple[Path, Interpreter | None]:
+    """The root, and its Python unless that is Debian's."""
+    if not testbed.root:
+        raise InputError("This was locked for your own root, so it has no system to test in.", "Give --root PATH.")
+    root = debian_root(downloader, testbed.root)
+    if not testbed.python:
+        return root, None
+    program = conda_prefix(downloader, testbed.python) / "bin/python3"
 
-    qemu, launchers = emulator.command(emulation.model, view), view / "launchers"
-    programs = {path.name: path for folder in ("bin", "usr/bin") for path in (view / folder).iterdir() if is_elf(path)}
-    if python:
-        programs["python3"] = python / "bin/python3"
-    for name, program in {**programs, "python": programs["python3"]}.items():
-        write_launcher(launchers / name, qemu, program)
-    for name in ("pip", "pip3"):
-        write_launcher(launchers / name, [launchers / "python3", "-m", "pip"])
+    def fill(venv: Path) -> None:
+        assert testbed.userland
+        write_if_changed(venv / "pyvenv.cfg", "include-system-site-packages = true\n")
+        for wheel in testbed.wheels:
+            unpack(downloader.file(wheel), venv / f"lib/python{testbed.userland.python}/site-packages")
+
+    key = key_of_files((*testbed.python, *testbed.wheels))
+    return root, Interpreter(program, downloader.cache.ensure("roots", key, fill) if testbed.wheels else None)
 
 
-def _merge_libraries(merged: Path, folders: Sequence[Path]) -> None:
-    """QEMU sends statx to the host, so a loader that misses once in a folder takes it for absent from then on."""
-    merged.mkdir()
-    for name, path in {path.name: path for folder in folders for path in folder.glob("*")}.items():
-        if "-linux-" in name and path.is_dir():
-            _merge_libraries(merged / name, [folder / name for folder in folders])
-        else:
-            (merged / name).symlink_to(path)
+def _own_system(testbed: Testbed, source: Path, cache: Cache) -> tuple[Path, Interpreter]:
+    if testbed.userland is None:
+        raise InputError("This lock is older than --root.", "Build from the target, which writes a new lock.")
+    return unpack_root(source, testbed.userland, cache)
 
 
 def ending_of(status: int) -> str:

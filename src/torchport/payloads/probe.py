@@ -154,8 +154,13 @@ def describe_packages(files: Files, folders: List[str]) -> Facts:
 
 def describe_installed_python(files: Files) -> Facts:
     """The Python that a system's users get, read from its files."""
-    venv = PYNQ_VENV if files.read(PYNQ_VENV + "/pyvenv.cfg") else None
-    candidates = [venv + "/bin/python3"] if venv else ["/usr/local/bin/python3", "/usr/bin/python3"]
+    if files.read(PYNQ_VENV + "/pyvenv.cfg"):
+        return describe_python(files, [PYNQ_VENV + "/bin/python3"], PYNQ_VENV)
+    return describe_python(files, ["/usr/local/bin/python3", "/usr/bin/python3"])
+
+
+def describe_python(files: Files, candidates: List[str], venv: Optional[str] = None) -> Facts:
+    """The first of them that exists."""
     for interpreter in candidates:
         version = first(r"python(3\.\d+)", files.resolve(interpreter))
         if venv:
@@ -171,9 +176,13 @@ def describe_installed_python(files: Files) -> Facts:
     return {}
 
 
-def describe_root(files: Files) -> Facts:
+def arch_of_root(files: Files) -> Optional[str]:
     programs = ("/usr/bin/python3", "/bin/sh", "/usr/bin/env", "/bin/ls", "/sbin/ldconfig")
-    arch = next(filter(None, (arch_of_elf(files.read(path)) for path in programs)), None)
+    return next(filter(None, (arch_of_elf(files.read(path)) for path in programs)), None)
+
+
+def describe_root(files: Files) -> Facts:
+    arch = arch_of_root(files)
     if arch is None:
         return {}
     return {

@@ -18,7 +18,8 @@ def say(state: str, name: str = "", detail: str = "") -> None:
 
 def no_host_library_is_loaded() -> None:
     """Where the root lacks a file, QEMU takes the host's, which the board will not have."""
-    allowed = tuple(os.path.realpath(os.environ[name]) + "/" for name in ("TORCHPORT_ROOT", "PYTHONHOME", "PYTHONPATH"))
+    folders = os.environ["TORCHPORT_SYSTEM"].split(":") + [os.environ["PYTHONPATH"]]
+    allowed = tuple(os.path.realpath(folder) + "/" for folder in folders)
     with open("/proc/self/maps") as maps:
         files = {line.split(None, 5)[5].strip() for line in maps if len(line.split(None, 5)) == 6}
     libraries = [path for path in files if ".so" in os.path.basename(path)]
@@ -29,6 +30,7 @@ def no_host_library_is_loaded() -> None:
 
 def main(request: Dict[str, Any]) -> None:
     os.environ["TORCHPORT_PACKAGES"] = json.dumps(request["packages"])
+    os.environ["TORCHPORT_REQUEST"] = json.dumps(request)
     suite = importlib.import_module("checks." + request["suite"])
     checks: Dict[str, Callable[[], None]] = dict(getattr(suite, "CHECKS", {}))
     checks.update((name[6:], check) for name, check in vars(suite).items() if name.startswith("check_"))

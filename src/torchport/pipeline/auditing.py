@@ -24,9 +24,12 @@ def audit(
     mirrors: Mirrors | None,
     consent: bool | Callable[[str], bool],
     listener: Listener,
+    root: Path | None = None,
 ) -> Audit:
     """Without `mirrors` it runs nothing."""
     files = expand(paths)
+    if root is not None:
+        _check_root(root, target, listener)
     with tempfile.TemporaryDirectory(prefix="torchport-") as scratch:
         packages = []
         for file in files:
@@ -37,12 +40,26 @@ def audit(
             each.code in _STOPS_LOADING and each.severity == "error" for each in findings
         ):
             try:
-                ran, cleanly = _run(packages, files, Path(scratch), target, mirrors, consent, listener)
+                ran, cleanly = _run(packages, files, Path(scratch), target, mirrors, consent, listener, root)
                 result = conclude([*findings, *ran.findings], suspicions, ran_cleanly=cleanly)
                 return replace(result, ran_on=ran.ran_on, isolated=ran.isolated)
             except (InputError, DownloadError) as error:
                 findings.append(Finding("not-checked", "note", packages[0].label, f"it was not run. {error}"))
         return conclude([*findings, *unscanned(packages, target)], suspicions)
+
+
+def _check_root(root: Path, target: Target, listener: Listener) -> None:
+    """A root that does not fit is bad input. Other reasons not to run are only a note."""
+    from torchport.system import host
+
+    host.conda_platform()
+    from torchport.cross.own_root import unpack_root
+    from torchport.stages.lock.testbed import userland_of
+    from torchport.system.cache import Cache
+
+    cache = Cache.open(listener)
+    with cache.in_use():
+        unpack_root(root, userland_of(target), cache)
 
 
 def _run(
@@ -53,6 +70,7 @@ def _run(
     mirrors: Mirrors,
     consent: bool | Callable[[str], bool],
     listener: Listener,
+    root: Path | None,
 ) -> tuple[Audit, bool]:
     from torchport.system import host
 
@@ -67,7 +85,7 @@ def _run(
     cache = Cache.open(listener)
     with cache.in_use():
         downloader = Downloader(cache, mirrors)
-        machine = Machine.unpack(make_testbed(target, cache, mirrors), downloader)
+        machine = Machine.unpack(make_testbed(target, cache, mirrors, root is not None), downloader, root)
         if not machine.isolated:
             require_consent(cache, files, consent)
         add_dependencies(packages, installation, target, downloader)

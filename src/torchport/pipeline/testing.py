@@ -18,10 +18,16 @@ from torchport.system.cache import Cache
 
 
 def test(
-    folder: Path, target: Target, cache: Cache, mirrors: Mirrors, jobs: int | None, consent: Consent
+    folder: Path,
+    target: Target,
+    cache: Cache,
+    mirrors: Mirrors,
+    jobs: int | None,
+    consent: Consent,
+    root: Path | None = None,
 ) -> TestReport:
     wheels = wheels_in(folder)
-    machine = _machine(target, folder, cache, mirrors, consent)
+    machine = _machine(target, folder, cache, mirrors, consent, root)
     recipes = [recipe for wheel in wheels if (recipe := nearest_recipe(*package_of(wheel)))]
     return verify.run_checks(machine, wheels, recipes, jobs or host.cores(), cache.listener)
 
@@ -33,14 +39,17 @@ def run(
     cache: Cache,
     mirrors: Mirrors,
     consent: Consent,
+    root: Path | None = None,
 ) -> int:
-    machine = _machine(target, folder, cache, mirrors, consent)
+    machine = _machine(target, folder, cache, mirrors, consent, root)
     return machine.run_in(Path.cwd(), command)
 
 
-def _machine(target: Target, folder: Path | None, cache: Cache, mirrors: Mirrors, consent: Consent) -> Machine:
+def _machine(
+    target: Target, folder: Path | None, cache: Cache, mirrors: Mirrors, consent: Consent, root: Path | None
+) -> Machine:
     wheels = wheels_in(folder) if folder else []
-    machine = Machine.unpack(make_testbed(target, cache, mirrors), Downloader(cache, mirrors))
+    machine = Machine.unpack(make_testbed(target, cache, mirrors, root is not None), Downloader(cache, mirrors), root)
     if not machine.isolated:
         require_consent(cache, wheels, consent)
     return install(machine, wheels, cache) if wheels else machine

@@ -15,6 +15,8 @@ def fetch(lock: Lock, downloader: Downloader) -> None:
         lock.sysroot,
         lock.python.headers,
         testbed.root,
+        testbed.python,
+        testbed.wheels,
         testbed.emulator,
         testbed.sandbox,
         lock.tools,

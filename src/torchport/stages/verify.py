@@ -1,13 +1,13 @@
 """Runs the checks on the emulated machine."""
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
-from packaging.version import Version
-
-from torchport.cross.installation import package_of
-from torchport.cross.machine import PAYLOADS, Machine, ending_of
+from torchport.cross.installation import packages_in
+from torchport.cross.machine import Machine, ending_of
 from torchport.events import Listener, Step
 from torchport.model.recipe import Recipe
 from torchport.model.report import CheckResult, TestReport
@@ -21,12 +21,15 @@ def run_checks(
     machine: Machine, wheels: Sequence[Path], recipes: Iterable[Recipe], jobs: int, listener: Listener
 ) -> TestReport:
     """`recipes` say which suites test each of the installed `wheels`."""
-    # Of several versions in a folder, pip takes the newest.
-    packages = dict(sorted(map(package_of, wheels), key=lambda package: Version(package[1])))
+    request = {"packages": packages_in(wheels), "keeps": machine.keeps}
     suites = dict.fromkeys(suite for recipe in recipes if recipe.wheel for suite in recipe.wheel.checks)
     listener(Step(f"Testing under QEMU as a {machine.emulation.model}"))
     results = list(run_canaries(machine))
-    for found in in_parallel(lambda suite: _run_suite(machine, suite, packages), [*suites, "installation"], jobs):
+    runs = [partial(_run_suite, machine, suite, {**request, "suite": suite}) for suite in (*suites, "installation")]
+    for size in machine.page_sizes:
+        paged = {**request, "suite": "page_size", "page_size": size}
+        runs.append(partial(_run_suite, replace(machine, page_size=size), f"pages_of_{size >> 10}k", paged))
+    for found in in_parallel(lambda run: run(), runs, jobs):
         results += found
     return summarise(machine, results)
 
@@ -49,18 +52,17 @@ def run_canaries(machine: Machine) -> Iterator[CheckResult]:
     emulation = machine.emulation
     for verb, wanted, features in (("runs", "status 0", emulation.has), ("traps", "SIGILL", emulation.lacks)):
         for feature, code in features.items():
-            finished = machine.run(["python3", "-S", PAYLOADS / "canary.py", code], timeout_s=120)
+            finished = machine.run_payload("canary.py", code, 120)
             ending = ending_of(finished.status)
             detail = "" if ending == wanted else f"it ended with {ending_of(finished.status)}: {finished.output[-300:]}"
             yield CheckResult(f"canary.{feature}_{verb}", "failed" if detail else "passed", detail)
 
 
-def _run_suite(machine: Machine, suite: str, packages: dict[str, str]) -> list[CheckResult]:
+def _run_suite(machine: Machine, suite: str, request: Mapping[str, object]) -> list[CheckResult]:
     """A check that ends the process fails, and a new process goes on after it."""
     results: list[CheckResult] = []
     while True:
-        request = json.dumps({"suite": suite, "skip": len(results), "packages": packages})
-        finished = machine.run(["python3", PAYLOADS / "run_checks.py", request], timeout_s=_SUITE_LIMIT_S)
+        finished = machine.run_payload("run_checks.py", json.dumps({**request, "skip": len(results)}), _SUITE_LIMIT_S)
         running, complete, chatter = None, False, []
         for line in finished.output.splitlines():
             if not line.startswith(_MARK):

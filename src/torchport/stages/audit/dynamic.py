@@ -43,7 +43,7 @@ def run_packages(machine: Machine, packages: Sequence[Package], target: Target) 
     events = [json.loads(line[len(_MARK) :]) for line in finished.output.splitlines() if line.startswith(_MARK)]
     label = next((each.label for each in packages if each.name == "torch"), packages[0].label)
     steps = [event["step"] for event in events if event["state"] == "started"]
-    findings = list(_failures(events, label))
+    findings = list(_failures(events, label, machine.own_root is not None))
     last = events[-1] if events else {"state": "none"}
     if last["state"] == "trapped":
         files = {
@@ -64,13 +64,18 @@ def run_packages(machine: Machine, packages: Sequence[Package], target: Target) 
     return [*findings, *_limits(machine, packages, target, label)], complete
 
 
-def _failures(events: list[dict[str, Any]], label: str) -> Iterator[Finding]:
+def _failures(events: list[dict[str, Any]], label: str, in_own_root: bool) -> Iterator[Finding]:
     for event in events:
         if event["state"] == "wrong":
             yield Finding("load-failure", "error", label, f"it gave wrong numbers in {event['step']}")
         elif event["state"] == "raised":
             error = re.sub(r"/\S*/site/", "", event["error"])[:300]
-            if _NOT_ITS_FAULT.search(error):
+            if in_own_root and (old := re.search(r"version `(GLIBC|GLIBCXX|CXXABI)_[\d.]+' not found", error)):
+                yield Finding("glibc-too-old" if old[1] == "GLIBC" else "libstdcxx-too-old", "error", label, error)
+            elif in_own_root and "cannot open shared object" in error:
+                # Only a warning, since a wheel that it depends on may bring the library.
+                yield Finding("missing-library", "warning", label, f"{event['step']} failed in your root: {error}")
+            elif _NOT_ITS_FAULT.search(error):
                 yield Finding("not-checked", "note", label, f"{event['step']} could not be tried here: {error}")
             elif "torchvision::" in error:
                 yield Finding("torchvision-mismatch", "error", label, error)
@@ -86,10 +91,6 @@ def _limits(machine: Machine, packages: Sequence[Package], target: Target, label
         yield Finding("not-checked", "note", label, "it was only loaded: operators are run for a torch wheel alone")
     if target.gpus:
         yield Finding("not-checked", "note", label, "GPU code was not run, since QEMU has no GPU")
-    if (target.page_size or 4096) != 4096:
-        yield Finding(
-            "not-checked", "note", label, "the run had 4 KiB pages; larger ones were checked from headers alone"
-        )
     if missing := [
         each for each in (*machine.emulation.lacks, *machine.emulation.not_emulated) if not target.lacks(each)
     ]:

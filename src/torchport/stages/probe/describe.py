@@ -8,9 +8,9 @@ from torchport.catalog.targets import complete
 from torchport.errors import InputError
 from torchport.formats.records import from_plain, parse_toml, read_text, to_plain
 from torchport.formats.text import as_printed
+from torchport.formats.trees import trees_in
 from torchport.model.target import Target
 from torchport.payloads import probe as payload
-from torchport.stages.probe.trees import trees_in
 from torchport.system import process, ssh
 from torchport.system.files import write_if_changed
 

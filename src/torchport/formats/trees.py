@@ -1,8 +1,10 @@
-"""Archives and disk images as file trees, read in place with no mount and no root."""
+"""Folders, archives and disk images as file trees, read and copied with no mount and no root."""
 
 import contextlib
+import errno
 import functools
 import lzma
+import os
 import posixpath
 import shutil
 import struct
@@ -10,8 +12,9 @@ import tarfile
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
+from typing import IO
 
-from torchport.errors import InputError
+from torchport.errors import InputError, disk_full
 from torchport.formats.archives import check_limits
 from torchport.payloads.probe import LARGEST_READ, Files
 from torchport.system import process
@@ -19,7 +22,22 @@ from torchport.system import process
 _SECTOR = 512
 
 
-class TarFiles(Files):
+class Tree(Files):
+    def copy_out(self, path: str, copy: Path) -> None:
+        """Copies what is at `path` to the new `copy`. Links stay as they are, and devices are left out."""
+        source = Path(self.top + path)
+        if source.is_symlink():
+            copy.symlink_to(source.readlink())
+        elif source.is_dir():
+            copy.mkdir()
+            for name in self.names_at(path):
+                self.copy_out(f"{path}/{name}", copy / name)
+        # A mounted card has files that only root may read.
+        elif source.is_file() and os.access(source, os.R_OK):
+            shutil.copyfile(source, copy)
+
+
+class TarFiles(Tree):
     def __init__(self, tar: tarfile.TarFile, path: Path) -> None:
         self._tar = tar
         self._members: dict[str, tarfile.TarInfo] = {}
@@ -28,7 +46,7 @@ class TarFiles(Files):
         for count, member in enumerate(tar, 1):
             size += member.size
             check_limits(path, count, size, root=True)
-            self._members[posixpath.normpath("/" + member.name.lstrip("/"))] = member
+            self._members[_absolute(member.name)] = member
         tops = {name.split("/")[1] for name in self._members} - {""}
         # Some archives wrap the root in one folder.
         self.top = "/" + tops.pop() if len(tops) == 1 and not tops & {"usr", "bin"} else ""
@@ -45,16 +63,45 @@ class TarFiles(Files):
         return list(self._children.get(posixpath.normpath(self.top + path), ()))
 
     def bytes_at(self, path: str) -> bytes:
-        member = self._members.get(self.top + path)
-        if member and member.islnk():
-            member = self._members.get(posixpath.normpath("/" + member.linkname.lstrip("/")))
-        file = self._tar.extractfile(member) if member and member.isfile() else None
+        file = self._open(self._members.get(self.top + path))
         return file.read(LARGEST_READ) if file else b""
 
+    def _open(self, member: tarfile.TarInfo | None) -> IO[bytes] | None:
+        if member and member.islnk():
+            member = self._members.get(_absolute(member.linkname))
+        return self._tar.extractfile(member) if member and member.isfile() else None
 
-class Ext4Files(Files):
+    def copy_out(self, path: str, copy: Path) -> None:
+        top = self.top + path
+        places = {name: Path(f"{copy}{name[len(top) :]}") for name in {*self._children, *self._members}}
+        places = {name: place for name, place in places.items() if f"{name}/".startswith(f"{top}/")}
+        # Every folder comes first, so nothing is ever written through a link.
+        for name in places.keys() & self._children.keys():
+            places[name].mkdir(parents=True, exist_ok=True)
+        # In the archive's order, since a compressed one can only be read forwards.
+        for name, member in self._members.items():
+            if name not in places or name in self._children:
+                continue
+            original = places.get(_absolute(member.linkname)) if member.islnk() else None
+            if member.isdir():
+                places[name].mkdir()
+            elif member.issym():
+                places[name].symlink_to(member.linkname)
+            elif original and os.path.lexists(original) and (original.is_symlink() or original.is_file()):
+                os.link(original, places[name], follow_symlinks=False)
+            elif content := self._open(member):
+                with places[name].open("wb") as file:
+                    shutil.copyfileobj(content, file)
+
+
+def _absolute(name: str) -> str:
+    return posixpath.normpath("/" + name.lstrip("/"))
+
+
+class Ext4Files(Tree):
     def __init__(self, debugfs: str, image: Path, offset: int) -> None:
         self._command = [debugfs, f"{image.absolute()}?offset={offset}", "-R"]
+        self._image = image
         self._folder = functools.cache(self._list)
 
     def _ask(self, request: str) -> bytes:
@@ -85,28 +132,44 @@ class Ext4Files(Files):
         inode = self._entry(path, 0o10)
         return self._ask(f"cat <{inode}>") if inode else b""
 
+    def copy_out(self, path: str, copy: Path) -> None:
+        if link := self.link_at(path):
+            copy.symlink_to(link)
+        elif inode := self._entry(path, 0o04):
+            # debugfs ends well whatever happened. It names the copy after the inode, and tries to keep the owners.
+            said = process.run([*self._command, f"rdump <{inode}> ."], cwd=copy.parent).output.splitlines()
+            if faults := [line for line in said[1:] if "changing ownership" not in line]:
+                if any("No space left" in line for line in faults):
+                    raise disk_full(copy)
+                raise InputError(f"{self._image} is damaged: {faults[0]}", "Copy it again, or mend it with e2fsck.")
+            dumped = copy.with_name(f"<{inode}>")
+            dumped.chmod(0o755)
+            dumped.rename(copy)
+
 
 @contextlib.contextmanager
-def trees_in(path: Path) -> Iterator[list[Files]]:
+def trees_in(path: Path) -> Iterator[list[Tree]]:
     """Those that may be a root: an image has one for each partition."""
     if path.is_dir():
-        yield [Files(str(path.absolute()))]
+        yield [Tree(str(path.absolute()))]
         return
     try:
         if offsets := _ext4_offsets(path):
             debugfs = shutil.which("debugfs") or shutil.which("debugfs", path="/usr/sbin:/sbin")
             if debugfs is None:
-                raise InputError("Reading a disk image needs debugfs.", "Install e2fsprogs, or probe the mounted card.")
+                raise InputError("Reading a disk image needs debugfs.", "Install e2fsprogs, or name the mounted card.")
             yield [Ext4Files(debugfs, path, offset) for offset in offsets]
         else:
             with tarfile.open(path) as tar:
                 yield [TarFiles(tar, path)]
     except (FileNotFoundError, PermissionError) as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.", "Check the path.") from None
-    except (tarfile.TarError, EOFError, zlib.error, lzma.LZMAError, OSError):
+    except (tarfile.TarError, EOFError, zlib.error, lzma.LZMAError, OSError) as error:
+        if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
+            raise
         raise InputError(
             f"{path} is cut off or corrupt, or is neither a tar archive nor a disk image with an ext4 partition.",
-            "Copy it again. Unpack a compressed disk image first, and give a cpuinfo with --cpuinfo.",
+            "Copy it again. Unpack a compressed disk image first. A cpuinfo goes to `probe --cpuinfo`.",
         ) from None
 
 

@@ -1,0 +1,31 @@
+"""With pages of the size asked for, every library loads, every compiled package imports, and PyTorch computes."""
+
+import functools
+import importlib
+import os
+from typing import Callable, Dict
+
+from . import installation
+from .installation import REQUEST, SITE, libraries
+
+
+def the_system_reports_that_size() -> None:
+    assert os.sysconf("SC_PAGE_SIZE") == REQUEST["page_size"], os.sysconf("SC_PAGE_SIZE")
+
+
+def torch_computes() -> None:
+    # run_checks.py lies beside it, which puts it on the path.
+    work = importlib.import_module("try_wheels").torch_work()
+    wrong = [name for name, is_right in work if not is_right()]
+    assert not wrong, wrong
+
+
+CHECKS: Dict[str, Callable[[], object]] = {
+    "the_system_reports_that_size": the_system_reports_that_size,
+    "every_library_loads": installation.check_every_library_finds_what_it_needs,
+}
+for package in sorted({os.path.relpath(path, SITE).split("/")[0] for path in libraries()}):
+    if os.path.isfile(os.path.join(SITE, package, "__init__.py")):
+        CHECKS[package + "_imports"] = functools.partial(importlib.import_module, package)
+if os.path.isdir(SITE + "/torch/nn"):
+    CHECKS["torch_computes"] = torch_computes
