@@ -89,3 +89,11 @@ def built(folder, target=TARGET, *, torch="2.6.0", origin="site", extras=(), nee
 
 def built_not_run(folder, target=TARGET, **changes):
     return built(folder, target, reached="built", tests=None, not_run=NOT_RUN, **changes)
+
+
+def plain_index(top, tag, origin, **versions):
+    for name, several in versions.items():
+        wheels = [installable(top / name, name, version, tag, origin) for version in several]
+        links = (f'<a href="{each.file}#sha256={each.sha256}">{each.file}</a>' for each in wheels)
+        (top / name / "index.html").write_text("".join(links))
+    return top.as_uri()

@@ -3,7 +3,7 @@ import shlex
 from dataclasses import replace
 
 import pytest
-from built_folders import built, built_not_run, installable
+from built_folders import LOCK, built, built_not_run, plain_index
 from helpers import NOWHERE, TARGET, assert_clear_error, command, serving
 from hypothesis import given
 from hypothesis import strategies as st
@@ -94,6 +94,20 @@ def test_the_systems_numpy_stays(address, tmp_path):
     assert [each for each in (*plan.requirements, *plan.downloaded) if "numpy" in each] == ["numpy<2"]
 
 
+def test_a_recipe_says_which_numpy_it_can_use(tmp_path):
+    recipe = replace(LOCK.recipe_named("torch").recipe, companions=("numpy>=1.20,<2",))
+    folder = built(tmp_path / "a", "zcu104:pynq-3.0", recipes=(replace(LOCK.recipes[0], recipe=recipe),))
+    torchport.publish(folder, site := tmp_path / "site")
+    for numpy, fits in (("1.19.5", False), ("1.20.3", True), ("2.0.2", False)):
+        machine = replace(load_target("zcu104:pynq-3.0"), numpy=numpy)
+        assert bool(torchport.plan(machine, torch="2.6.0", index=str(site)).indexes) == fits
+
+
+def test_the_official_wheels_faults_are_not_blamed_on_the_site(address):
+    text = command("plan", "zcu104:debian-11", "--torch", "2.6.0", "--index", address).stdout
+    assert "illegal-instruction" in text.partition("Why not the official wheels:")[2]
+
+
 def test_what_was_not_shown_is_unconfirmed(address):
     machine = replace(load_target("pynq-z2:ubuntu-22.04"), numpy="1.21.5")
     plan = torchport.plan(machine, index=address)
@@ -116,14 +130,6 @@ def test_download_saves_the_tested_wheels_and_asks_no_other_index(site, address,
     saved = {path.name: path.read_bytes() for path in (tmp_path / "saved").iterdir()}
     assert saved == {path.name: path.read_bytes() for path in (site / A53).rglob("*.whl")}
     assert plan.command.startswith("python3 -m pip install --no-index --find-links saved torch==2.6.0")
-
-
-def plain_index(top, tag, origin, **versions):
-    for name, several in versions.items():
-        wheels = [installable(top / name, name, version, tag, origin) for version in several]
-        links = (f'<a href="{each.file}#sha256={each.sha256}">{each.file}</a>' for each in wheels)
-        (top / name / "index.html").write_text("".join(links))
-    return top.as_uri()
 
 
 def test_a_plain_index_beats_the_official_wheel_of_the_same_version(tmp_path, monkeypatch):

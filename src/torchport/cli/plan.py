@@ -61,7 +61,11 @@ def _print(plan: Any, sdk: bool) -> None:
     notes += [*plan.advice, *(f"{_text(reason)}." for reason in plan.reasons if reason.torch is None)]
     print("".join(f"\n{note}" for note in notes), end="\n" if notes else "")
     if rows := _why_not(plan):
-        print("\nWhy not:")
+        # Under an index's own wheels, the faults of that release would read as theirs.
+        replaced = plan.action == "install" and any(
+            reason.torch == plan.torch.partition("+")[0] for reason in plan.reasons
+        )
+        print("\nWhy not the official wheels:" if replaced else "\nWhy not:")
         display.print_table(rows)
     days = (datetime.date.today() - datetime.date.fromisoformat(plan.data_date)).days
     print(f"\nThe release data is from {plan.data_date}, {days} days ago.")

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from torchport.catalog import data
@@ -113,6 +114,9 @@ def _needs(lock: Lock, folder: Path) -> Needs:
 
 
 def _usable_numpy(lock: Lock) -> str | None:
+    companions = (Requirement(text) for each in lock.recipes for text in each.recipe.companions)
+    if stated := next((each.specifier for each in companions if each.name == "numpy"), None):
+        return str(stated)
     headers = next((each.recipe.version for each in lock.recipes if each.recipe.name == "numpy"), lock.target.numpy)
     if headers is None:
         return None

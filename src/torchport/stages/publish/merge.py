@@ -10,7 +10,7 @@ def with_build(site: Site, new: SiteBuild) -> Site:
         if known.setdefault(wheel.file, wheel.sha256) != wheel.sha256:
             raise InputError(
                 f"{new.target} already has a {wheel.file} with different bytes, and a published file never changes.",
-                "Nothing was published. Publish this build to another site.",
+                "Nothing was published. Publish this build to another site, or give that package a new version.",
             )
     if new in site.builds or any(_covers(old, new) and not _covers(new, old) for old in site.builds):
         return site
