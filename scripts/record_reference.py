@@ -11,7 +11,9 @@ import importlib.util
 import json
 import platform
 import sys
+from collections.abc import Callable
 from pathlib import Path
+from types import ModuleType
 
 import torch
 
@@ -29,9 +31,18 @@ def main() -> None:
     comparing = importlib.import_module("checks.comparing")
     for suite in sys.argv[1:] or SUITES:
         cases = importlib.import_module(f"checks.{suite}").CASES
-        lines = [f"{json.dumps(name)}:{_compact(comparing.summarise(case()))}" for name, case in cases.items()]
+        lines = [f"{json.dumps(name)}:{_outcome(comparing, case)}" for name, case in cases.items()]
         Path(comparing.reference_path(suite, torch.__version__)).write_text("{\n" + ",\n".join(lines) + "\n}\n")
         print(f"{suite}: {len(cases)} cases from PyTorch {torch.__version__}")
+
+
+def _outcome(comparing: ModuleType, case: Callable[[], object]) -> str:
+    """Where an older release lacks an operator or a data type, its error takes the place of the values."""
+    try:
+        return _compact(comparing.summarise(case()))
+    except (RuntimeError, AttributeError) as error:
+        print(f"  not in this release: {error}"[:120])
+        return json.dumps(str(error).splitlines()[0])
 
 
 def _compact(summaries: list[dict[str, object]]) -> str:

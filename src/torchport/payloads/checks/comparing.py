@@ -85,6 +85,8 @@ def against_official(suite: str, cases: Cases, tolerances: Dict[str, float]) -> 
 
     def check(name: str) -> None:
         expected = recorded()[name]
+        if isinstance(expected, str):
+            raise unittest.SkipTest("official PyTorch {} cannot do this: {}".format(torch.__version__, expected))
         tolerance = next((value for start, value in tolerances.items() if name.startswith(start)), 0)
         compare(summarise(cases[name]()), expected, tolerance)
 

@@ -2,6 +2,7 @@
 
 import functools
 import io
+import unittest
 from typing import Any, Callable, List
 
 import torch
@@ -118,6 +119,8 @@ def script_and_freeze() -> Any:
 def xnnpack_for_mobile() -> Any:
     from torch.utils.mobile_optimizer import optimize_for_mobile
 
+    if not torch._C._is_xnnpack_enabled():
+        raise unittest.SkipTest("XNNPACK is compiled out")
     optimised = optimize_for_mobile(torch.jit.trace(small_network().eval(), pictures()))
     assert "prepacked::conv2d_clamp_run" in str(optimised.graph)
     return optimised(pictures())

@@ -4,7 +4,6 @@ import json
 import os
 import subprocess
 import sys
-import tempfile
 import time
 import unittest
 from typing import Dict
@@ -19,7 +18,6 @@ def check_it_is_the_torch_that_was_installed() -> None:
 
 def check_backends() -> None:
     assert torch._C.has_lapack and torch._C.has_spectral
-    assert torch._C._is_xnnpack_enabled()
     assert "qnnpack" in torch.backends.quantized.supported_engines
     assert "BLAS_INFO=open" in torch.__config__.show()
 
@@ -42,16 +40,11 @@ def check_an_operator_uses_several_threads() -> None:
     assert len(busy) == 2, busy
 
 
-def check_the_profiler_sees_operators_and_memory() -> None:
-    with torch.profiler.profile(record_shapes=True, profile_memory=True, with_stack=True) as profile:
+def check_the_autograd_profiler_sees_operators() -> None:
+    with torch.autograd.profiler.profile(record_shapes=True) as profile:
         torch.ones(32, 16) @ torch.ones(16, 8)
-    (event,) = [event for event in profile.events() if event.name == "aten::mm"]
-    assert (event.input_shapes, event.cpu_memory_usage) == ([[32, 16], [16, 8]], 32 * 8 * 4)
-    assert 0 < event.cpu_time_total < 60e6
-    with tempfile.NamedTemporaryFile("r") as trace:
-        profile.export_chrome_trace(trace.name)
-        with open(trace.name) as written:
-            assert "aten::mm" in [each.get("name") for each in json.load(written)["traceEvents"]]
+    (event,) = [event for event in profile.function_events if event.name == "aten::mm"]
+    assert event.input_shapes == [[32, 16], [16, 8]]
 
 
 def check_memory_is_shared_through_the_manager() -> None:

@@ -1,3 +1,5 @@
+"""Both releases of PyTorch use these: the older recipe links to this file."""
+
 import shutil
 from pathlib import Path
 
@@ -61,5 +63,7 @@ def after_install(job: Job, prefix: Path) -> None:
     suffix = job.python.extension_suffix
     # CMake installs this one into the source tree.
     (site / "functorch/functorch.so").rename(site / f"functorch/_C{suffix}")
-    stub = [job.source / "torch/csrc/stub.c", f"-I{job.python.include}", f"-L{torch}/lib", "-ltorch_python"]
-    job.run([job.cc, "-O2", "-fPIC", "-shared", *stub, "-o", torch / f"_C{suffix}"])
+    for stub in sorted(job.source.glob("torch/csrc/stub*.c")):
+        module = torch / f"_C{stub.stem.removeprefix('stub').removeprefix('_with')}{suffix}"
+        libraries = [f"-L{torch}/lib", "-ltorch_python"]
+        job.run([job.cc, "-O2", "-fPIC", "-shared", stub, f"-I{job.python.include}", *libraries, "-o", module])
