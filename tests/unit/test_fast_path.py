@@ -140,6 +140,11 @@ def test_a_callee_a_string_and_a_number_are_meaning():
         assert [definition.name for definition in differing] == ["_Z1fv"]
 
 
+def test_a_type_whose_name_ends_in_c_is_no_string():
+    (once,) = read_definitions('@once = global { %"std::atomic" } { %"x" { [2 x i8] c"a\\00" } }\n')
+    assert once.mentions == ('c"a\\00"',)
+
+
 @given(st.lists(st.sampled_from([*module().splitlines(), "}", '@"a b" = global', "define @"])))
 def test_any_lines_can_be_read(lines):
     text = "\n".join(lines) + "\n"

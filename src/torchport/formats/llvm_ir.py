@@ -13,7 +13,7 @@ _NAME = r'(?:"[^"\n]*"|[-\w$.]+)'
 _FUNCTION = re.compile(rf"^define ([^@\n]*)@({_NAME})[^\n]*\n((?:[^}}\n][^\n]*\n|\n)*)", re.M)
 _VARIABLE = re.compile(rf"^@({_NAME}) = ((?:[\w()]+ )*?)(global|constant|alias) ([^\n]*)", re.M)
 _MENTION = re.compile(
-    rf'@{_NAME}|c"[^"\n]*"| i(?:8|16|32|64) (?:noundef )?-?\d+|\b(?:float|double) (?:noundef )?-?\d[\w.+-]*'
+    rf'@{_NAME}|(?:^|(?<= ))c"[^"\n]*"| i(?:8|16|32|64) (?:noundef )?-?\d+|\b(?:float|double) (?:noundef )?-?\d[\w.+-]*'
 )
 # Cleanup code comes and goes with what the compiler happens to know about a callee's exceptions.
 _CLEANUP = re.compile(

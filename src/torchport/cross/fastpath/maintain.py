@@ -68,10 +68,9 @@ class BatchMaintainer:
         batches = tuple(sorted(settled, key=lambda batch: (batch.group, batch.files)))
         # What other architectures showed holds only for the batches that they saw.
         unchanged = [each.files for each in batches] == [each.files for each in stored.batches]
-        key = checked_key(self._job.recipe)
-        checked = {name: old for name, old in stored.checked.items() if unchanged and old == key}
+        checked = {**(stored.checked if unchanged else {}), checked_name(self._job): checked_key(self._job.recipe)}
         left_alone = dict(sorted({**stored.left_alone, **turned_away}.items()))
-        return StoredBatches(self._rules.groups, {**checked, checked_name(self._job): key}, batches, left_alone)
+        return StoredBatches(self._rules.groups, checked, batches, left_alone)
 
     def _is_built(self, batch: Batch) -> bool:
         return all(file in self._steps for file in batch.files)

@@ -121,7 +121,8 @@ class MeaningCheck:
                 source = self._scratch / f"{key_of(self._compiler, headers)}.hpp"
                 source.write_text(header_text(headers))
                 output = source.with_suffix(".pch")
-                finished = process.run([*self._compiler, *PRECOMPILE_FLAGS, source, "-o", output], cwd=self._cwd)
+                command: process.Command = [*self._compiler, *PRECOMPILE_FLAGS, "-c", source, "-o", output]
+                finished = process.run(command, cwd=self._cwd)
                 self._headers[headers] = finished.output if finished.status else output
             return self._headers[headers]
 
