@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from torchport import TorchportError
-from torchport.catalog.buildable import debian_with_python
+from torchport.catalog.stack import stack_for
 from torchport.catalog.targets import load_target
 from torchport.cli.display import plain_lines, print_table
 from torchport.cross.host_programs import debian_program
@@ -54,7 +54,7 @@ def read_marks(output: str) -> dict[str, Counted]:
 
 def debian_blas(target: Target, machine: Machine, toolchain: Toolchain, downloader: Downloader, links: Path) -> Path:
     """Fills `links` with Debian's OpenBLAS under the names of ours, and returns the root that holds it."""
-    suite = debian_with_python(target).suite
+    suite = stack_for(target, "torch").debian.suite
     assert suite and machine.installation
     with DebianIndex(downloader.cache, downloader.mirrors) as debian:
         packages = debian.resolve(suite, toolchain.isa.debian_architecture, ["libopenblas0-pthread"])

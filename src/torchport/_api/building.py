@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from torchport._api.shared import check_jobs, working_cache
+from torchport._api.shared import as_typed, check_jobs, working_cache
 from torchport.errors import InputError
 from torchport.events import Listener
 
@@ -24,6 +24,7 @@ def build(
     arch: str | None = None,
     out: str | Path = "dist",
     source: str | Path | None = None,
+    root: str | Path | None = None,
     preflight: bool = False,
     fetch_only: bool = False,
     jobs: int | None = None,
@@ -62,4 +63,13 @@ def build(
         if source is not None:
             locked = with_edits(locked, Path(source), downloader)
         stop_after = "fetched" if fetch_only else "preflight" if preflight else None
-        return building.build(locked, Path(out), downloader, jobs=jobs, stop_after=stop_after, helpers=helpers)
+        return building.build(
+            locked,
+            Path(out),
+            downloader,
+            jobs=jobs,
+            stop_after=stop_after,
+            helpers=helpers,
+            root=Path(root) if root else None,
+            as_typed=as_typed(target, python, arch),
+        )

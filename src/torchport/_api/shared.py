@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import errno
+import shlex
 from collections.abc import Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from torchport.errors import InputError, disk_full
@@ -45,3 +47,8 @@ def working_cache(listener: Listener | None) -> Iterator[Cache]:
 def check_jobs(jobs: int | None) -> None:
     if jobs is not None and jobs < 1:
         raise InputError(f"Cannot run {jobs} jobs at once.", "Give 1 or more, or leave it to torchport.")
+
+
+def as_typed(target: object, python: str | None, arch: str | None) -> str:
+    words = [word for flag, value in (("--python", python), ("--arch", arch)) if value for word in (flag, value)]
+    return shlex.join([str(target) if isinstance(target, str | Path) else "TARGET", *words])

@@ -1,5 +1,7 @@
 """Whether torchport can compile for a target, and against what."""
 
+from dataclasses import replace
+
 from torchport.catalog import data
 from torchport.errors import InputError
 from torchport.formats.versions import is_older, minor
@@ -24,6 +26,11 @@ def instruction_set_for(target: Target) -> str:
             "Check `cpu.features` in the target file.",
         )
     oldest = data.systems()[isa.sysroot_system]
+    if isa.triple != triple_of(target):
+        raise InputError(
+            f"Debian has no {triple_of(target)} system for this CPU, so torchport has nothing to build against.",
+            f"It can build for {oldest.title} or later on the same board, which is {isa.triple}.",
+        )
     for name, has, needs in (("glibc", target.glibc, oldest.glibc), ("GLIBCXX", target.libstdcxx, oldest.libstdcxx)):
         if is_older(has, needs):
             raise InputError(
@@ -41,23 +48,21 @@ def python_version(target: Target) -> str:
     return minor(target.python)
 
 
-def debians_for(arch: str | None) -> list[System]:
-    """Those whose packages can be had, the oldest first."""
-    systems = data.systems().values()
+def triple_of(target: Target) -> str:
+    assert target.arch
+    own = data.systems()[target.system].triples if target.system else {}
+    return own.get(target.arch, data.architectures()[target.arch].triple)
+
+
+def debians_for(target: Target) -> list[System]:
+    """Those whose programs the target can run and whose packages can be had, the oldest first."""
     return [
-        each for each in systems if each.suite and arch in each.architectures and arch not in each.retired_architectures
+        system
+        for name, system in data.systems().items()
+        if system.suite
+        and target.arch in set(system.architectures) - set(system.retired_architectures)
+        and triple_of(replace(target, system=name)) == triple_of(target)
     ]
-
-
-def debian_with_python(target: Target) -> System:
-    debians, python = debians_for(target.arch), python_version(target)
-    for system in debians:
-        if system.python == python:
-            return system
-    raise InputError(
-        f"torchport has no Python {python} for {target.arch}.",
-        f"It has {', '.join(system.python for system in debians) or 'none'}.",
-    )
 
 
 def suite_of(system: System) -> Suite:

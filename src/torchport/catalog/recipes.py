@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from packaging.version import Version
 from torchport.catalog import data
 from torchport.errors import InputError
 from torchport.formats.records import from_plain, read_text, read_toml
+from torchport.formats.versions import matches
 from torchport.model.artifact import Artifact, Artifacts
 from torchport.model.recipe import Overlay, Recipe
 
@@ -60,8 +62,14 @@ def supports(recipe: Recipe, python: str) -> bool:
     return python in SpecifierSet(recipe.python or "")
 
 
-def resolve_stack(wanted: str, python: str, instruction_set: str) -> tuple[list[Recipe], Artifacts]:
-    """The recipes and the pure wheels that the requirement `wanted` leads to."""
+def resolve_stack(
+    wanted: str, python: str, instruction_set: str, kept: Mapping[str, str] | None = None
+) -> tuple[list[Recipe], Artifacts]:
+    """The recipes and the pure wheels that the requirement `wanted` leads to.
+
+    `kept` has the version of each package that the system supplies. It gets no wheel, even if it is built for headers.
+    """
+    kept = kept or {}
     recipes: dict[str, Recipe] = {}
     order: list[Recipe] = []
     wheels: dict[str, Artifact] = {}
@@ -74,12 +82,12 @@ def resolve_stack(wanted: str, python: str, instruction_set: str) -> tuple[list[
         if requirement.marker and not requirement.marker.evaluate({"python_version": python, "extra": ""}):
             return
         if name in pure:
-            wheels[name] = pure[name].file
+            wheels[name] = pure[name].for_python.get(python, pure[name].file)
             later.extend(pure[name].requires)
-            version = parse_wheel_filename(pure[name].file.filename)[1]
+            version = parse_wheel_filename(wheels[name].filename)[1]
         else:
             if name not in recipes:
-                recipe = recipes[name] = _for_instruction_set(_newest(requirement, python), instruction_set)
+                recipe = recipes[name] = _newest(requirement, python, instruction_set)
                 for need in recipe.needs:
                     add(need)
                 if set(recipe.need_names) - {each.name for each in order}:
@@ -93,12 +101,18 @@ def resolve_stack(wanted: str, python: str, instruction_set: str) -> tuple[list[
             )
 
     while later:
-        add(later.pop(0))
-    return order, tuple(wheels.values())
+        requirement = Requirement(text := later.pop(0))
+        if (has := kept.get(canonicalize_name(requirement.name))) is None:
+            add(text)
+        elif not matches(has, str(requirement.specifier)):
+            raise InputError(
+                f"The build needs {requirement}, and the system depends on its own {has}.", "Try another --torch."
+            )
+    return [replace(each, wheel=None) if each.name in kept else each for each in order], tuple(wheels.values())
 
 
-def _newest(requirement: Requirement, python: str) -> Recipe:
-    known = recipes_named(canonicalize_name(requirement.name))
+def _newest(requirement: Requirement, python: str, instruction_set: str) -> Recipe:
+    known = [_for_instruction_set(each, instruction_set) for each in recipes_named(canonicalize_name(requirement.name))]
     for recipe in known:
         if recipe.version in requirement.specifier and supports(recipe, python):
             return recipe
@@ -116,6 +130,7 @@ def _for_instruction_set(recipe: Recipe, instruction_set: str) -> Recipe:
         options=recipe.options | overlay.options,
         patches=recipe.patches | overlay.patches,
         compiled_out=recipe.compiled_out + overlay.compiled_out,
+        python=overlay.python or recipe.python,
         overlays={},
     )
 

@@ -42,6 +42,12 @@ def with_python(target: Target, python: str) -> Target:
     return replace(target, python=python, interpreter=f"python{minor(python)}", venv=None, pip=None, numpy=None)
 
 
+def kept_by(target: Target) -> dict[str, str]:
+    """The version of each package that the system keeps. A Python that the user added has none."""
+    names = data.systems()[target.system].keeps if target.system else ()
+    return {name: version for name in names if (version := getattr(target, name))}
+
+
 def _read(spec: str | Path) -> Target:
     path = Path(spec)
     if os.path.isfile(path) or path.suffix.lower() == ".toml":

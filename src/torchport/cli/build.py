@@ -18,6 +18,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     stop.add_argument("--preflight", action="store_true", help="stop once the fragile files have compiled")
     stop.add_argument("--fetch-only", action="store_true", help="only fill the cache")
     shared.add_target_options(parser)
+    shared.add_root(parser)
     shared.add_mirror_options(parser)
     shared.add_jobs(parser)
     parser.add_argument(
@@ -34,6 +35,7 @@ def execute(options: argparse.Namespace) -> int:
             torch=options.torch,
             out=options.out,
             source=options.source,
+            root=options.root,
             preflight=options.preflight,
             fetch_only=options.fetch_only,
             jobs=options.jobs,
@@ -42,20 +44,26 @@ def execute(options: argparse.Namespace) -> int:
             **shared.target_options(options),
             **shared.mirror_options(options),
         )
-    failed = bool(report.tests and report.tests.failed)
+    tests = report.not_run.stand_in_tests if report.not_run else report.tests
+    failed = bool(tests and tests.failed)
     if options.json:
         display.print_json(report)
         return int(failed)
     for wheel in report.wheels:
         print(f"  {wheel.file}")
-    if report.tests:
-        display.print_tests(report.tests)
+    if report.not_run:
+        same, python = len(report.not_run.same_libraries), report.not_run.stand_in_python
+        print(f"The tests ran on wheels for Python {python}, which share {same} libraries with these, byte for byte.")
+    if tests:
+        display.print_tests(tests)
     out = shlex.quote(options.out)
     if report.reached == "fetched":
         print(f"The cache has every input. To build with no network:\n  torchport build --lock {out}/torchport.lock")
     elif report.reached == "preflight":
         print("The preflight passed. Run the same command without --preflight to build.")
     elif not failed:
-        print(f"Copy {out} to the machine, and there run:")
-        print(f"  pip install --no-index --find-links {out} {' '.join(report.install)}")
+        print(f"Copy {out} to the machine, and beside it run:\n  {report.command}")
+    if report.not_run:
+        print(f"These wheels are built, not run: {report.not_run.reason}. To run them, in your image or on the board:")
+        print("\n".join(f"  {command}" for command in report.not_run.commands))
     return int(failed)

@@ -68,7 +68,7 @@ def _print(plan: Any, sdk: bool) -> None:
         print("\nWhy not the official wheels:" if replaced else "\nWhy not:")
         display.print_table(rows)
     days = (datetime.date.today() - datetime.date.fromisoformat(plan.data_date)).days
-    print(f"\nThe release data is from {plan.data_date}, {days} days ago.")
+    print(f"\nThe release data is from {plan.data_date}, {days} {'day' if days == 1 else 'days'} ago.")
 
 
 def _text(reason: Any) -> str:

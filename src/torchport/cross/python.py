@@ -9,8 +9,9 @@ from torchport.cross.inputs import key_of_files
 from torchport.errors import BuildError
 from torchport.formats.archives import unpack_deb
 from torchport.model.lock import Lock
+from torchport.sources import conda
 from torchport.sources.download import Downloader
-from torchport.system.files import remove
+from torchport.system.files import copy_file, remove
 
 
 @dataclass(frozen=True)
@@ -24,23 +25,25 @@ class PythonHeaders:
         python = lock.python
 
         def fill(folder: Path) -> None:
-            root = folder / "root"
+            root, include = folder / "root", folder / "include"
             for package in python.headers:
-                unpack_deb(downloader.file(package), root)
-            _check_description(root, lock)
-            # Debian keeps pyconfig.h apart from the other headers.
-            for part in ("", lock.instruction_set.triple):
-                headers = root / "usr/include" / part / f"python{python.version}"
-                shutil.copytree(headers, folder / "include", dirs_exist_ok=True)
+                (conda.extract if package.origin == "conda" else unpack_deb)(downloader.file(package), root)
+            # Debian keeps pyconfig.h, which describes the machine, apart from the other headers.
+            (config,) = root.glob(f"usr/include/{lock.instruction_set.triple}/python3*/pyconfig.h")
+            _check_description(root, lock, config.parent.name.removeprefix("python"))
+            (headers,) = root.glob(f"**/include/python{python.version}")
+            shutil.copytree(headers, include)
+            copy_file(config, include / config.name)
             remove(root)
 
         folder = downloader.cache.ensure("python", key_of_files(python.headers), fill)
         return cls(python.version, python.extension_suffix, folder / "include")
 
 
-def _check_description(root: Path, lock: Lock) -> None:
+def _check_description(root: Path, lock: Lock, debians_version: str) -> None:
+    tag, debians_tag = (version.replace(".", "") for version in (lock.python.version, debians_version))
     described = {
-        "EXT_SUFFIX": lock.python.extension_suffix,
+        "EXT_SUFFIX": lock.python.extension_suffix.replace(tag, debians_tag, 1),
         "SIZEOF_VOID_P": lock.instruction_set.pointer_size,
     }
     for path in root.glob("usr/lib/python3*/_sysconfigdata_*.py"):

@@ -16,6 +16,7 @@ class TargetPython:
     version: str
     extension_suffix: str
     headers: Artifacts
+    """Debian's. Where its version is another, it gives only pyconfig.h, and a conda package gives the rest."""
 
     @property
     def tag(self) -> str:
@@ -50,6 +51,8 @@ class Lock:
     """In the order of building."""
     wheels: Artifacts
     """Dependencies in pure Python."""
+    stand_in: TargetPython | None = None
+    """The testbed's Python, where the target's cannot be run. The tests get bindings for this one."""
 
     def recipe_named(self, name: str) -> LockedRecipe:
         return next(locked for locked in self.recipes if locked.recipe.name == name)

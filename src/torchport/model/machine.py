@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-Proof = Literal["planned", "built", "run under QEMU"]
+Proof = Literal["planned", "preflight only", "built", "run under QEMU"]
 
 
 @dataclass(frozen=True)
@@ -68,6 +68,10 @@ class System:
     pip: str
     other_pythons: tuple[str, ...] = ()
     """Newer ones that it packages."""
+    upgrades: tuple[str, ...] = ()
+    """Later systems that its boards can move to, the oldest first."""
+    triples: dict[str, str] = field(default_factory=dict)
+    """For the architectures where its calling convention is not the usual one."""
     venv: str | None = None
     """The environment that its users work in."""
     externally_managed: bool = False
@@ -102,6 +106,10 @@ class InstructionSet:
     pointer_size: int
     byte_order: str
     meson_family: str
+    sysroot_extras: tuple[str, ...] = ()
+    """Debian packages beyond the C and C++ libraries."""
+    trial: bool = False
+    """Only small packages and PyTorch's preflight have been built for it."""
 
 
 @dataclass(frozen=True)

@@ -75,6 +75,8 @@ class Report:
     reached: Literal["fetched", "preflight", "built", "tested"]
     install: tuple[str, ...] = ()
     """The names to give pip."""
+    command: str | None = None
+    """Installs them on the target, from a copy of the output folder."""
     estimate: Estimate | None = None
     packages: tuple[Compiled, ...] = ()
     compiled_out: dict[str, tuple[str, ...]] = field(default_factory=dict)

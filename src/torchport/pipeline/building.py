@@ -18,10 +18,12 @@ from torchport.model.report import Report, TestReport
 from torchport.model.target import Target
 from torchport.sources.download import Downloader
 from torchport.sources.mirrors import Mirrors
-from torchport.stages import compile, fetch, output, pack, preflight, verify
+from torchport.stages import compile, fetch, output, pack, preflight, stand_in, verify
 from torchport.stages.batches import check_batches
 from torchport.stages.lock.build import make_lock
+from torchport.stages.lock.testbed import make_testbed
 from torchport.stages.plan.choose import make_plan
+from torchport.stages.plan.commands import install_command
 from torchport.system.cache import Cache
 from torchport.system.files import prepare_folder
 
@@ -41,35 +43,47 @@ def build(
     jobs: int | None,
     stop_after: str | None,
     helpers: Sequence[Candidate] = (),
+    root: Path | None = None,
+    as_typed: str = "TARGET",
 ) -> Report:
-    """Reads only the lock. `stop_after` is "fetched", "preflight" or None."""
+    """Reads only the lock, unless the tests are to run in the user's `root`.
+
+    `stop_after` is "fetched", "preflight" or None. `as_typed` names the target in a command.
+    """
     prepare_folder(out)
-    workspace = Workspace(locked, downloader)
-    pending = [each for each in locked.recipes if not workspace.is_built(each.recipe.name)]
+    workspace, cache = Workspace(locked, downloader), downloader.cache
+    pending = _pending(workspace)
     estimate = preflight.estimate(pending, jobs)
     compiled_out = {each.recipe.name: each.recipe.compiled_out for each in locked.recipes if each.recipe.compiled_out}
     report = Report(
         target=locked.target,
         reached="fetched",
         install=locked.install,
+        # No pip is too old for these wheels' tags.
+        command=install_command(replace(locked.target, pip=None), locked.install, folder=out.resolve().name),
         estimate=estimate,
         compiled_out=compiled_out,
     )
 
-    fetch.fetch(locked, downloader)
+    if locked.instruction_set.trial and not stop_after:
+        cache.listener(Note("For this CPU, PyTorch is proven only as far as --preflight. The whole build may fail."))
+    neighbour = stand_in.lock_of(locked)
+    for each_lock in filter(None, (locked, neighbour)):
+        fetch.fetch(each_lock, downloader)
     if stop_after == "fetched":
         return output.write(out, locked, report)
 
-    machine = Machine.unpack(locked.testbed, downloader)
+    testbed = make_testbed(locked.target, cache, downloader.mirrors, own_root=True) if root else locked.testbed
+    machine = Machine.unpack(testbed, downloader, root)
     if helpers and pending:
         job_mb = max(each.recipe.cost.job_mb for each in pending)
         workspace.farm = enlist(helpers, Toolchain.unpack(locked, downloader), downloader, job_mb)
     slots = estimate.jobs + (workspace.farm.slots if workspace.farm else 0)
-    clock = compile.Clock(pending, slots, downloader.cache.listener)
+    clock = compile.Clock(pending, slots, cache.listener)
     if pending or stop_after:
-        preflight.check_disk(downloader.cache.root, preflight.disk_still_needed(workspace, pending))
+        preflight.check_disk(cache.root, preflight.disk_still_needed(workspace, pending))
         if pending:
-            downloader.cache.listener(Note(preflight.describe(estimate)))
+            cache.listener(Note(preflight.describe(estimate)))
         canaries = _preflight(workspace, machine, pending, estimate.jobs, clock)
         report = replace(report, reached="preflight", isolated=machine.isolated, tests=canaries)
         if stop_after:
@@ -84,10 +98,30 @@ def build(
     output.write(out, locked, report)
 
     delivered = [out.absolute() / wheel.file for wheel in report.wheels]
-    machine = install(machine, delivered, downloader.cache)
-    recipes = [each.recipe for each in locked.recipes]
-    tests = verify.run_checks(machine, delivered, recipes, estimate.jobs, downloader.cache.listener)
-    return output.write(out, locked, replace(report, reached="tested", isolated=machine.isolated, tests=tests))
+    if neighbour is None or root:
+        tests = _test(machine, delivered, workspace, estimate.jobs)
+        return output.write(out, locked, replace(report, reached="tested", isolated=machine.isolated, tests=tests))
+
+    cache.listener(Note(f"Building the bindings again for Python {neighbour.python.version}, to test with."))
+    beside = Workspace(neighbour, downloader)
+    beside.farm = workspace.farm
+    clock = compile.Clock(_pending(beside), slots, cache.listener)
+    for each in _pending(beside):
+        compile.compile_recipe(beside, each, estimate.jobs, clock)
+    tested = list(pack.pack_wheels(beside))
+    tests = _test(machine, tested, beside, estimate.jobs)
+    not_run = stand_in.describe(locked, delivered, tested, tests, out, as_typed)
+    return output.write(out, locked, replace(report, isolated=machine.isolated, not_run=not_run))
+
+
+def _pending(workspace: Workspace) -> list[LockedRecipe]:
+    return [each for each in workspace.lock.recipes if not workspace.is_built(each.recipe.name)]
+
+
+def _test(machine: Machine, wheels: Sequence[Path], workspace: Workspace, jobs: int) -> TestReport:
+    recipes = [each.recipe for each in workspace.lock.recipes]
+    machine = install(machine, wheels, workspace.cache)
+    return verify.run_checks(machine, wheels, recipes, jobs, workspace.cache.listener)
 
 
 def _preflight(

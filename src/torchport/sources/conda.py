@@ -67,6 +67,13 @@ def install(cache: Cache, archives: Sequence[Path], prefix: Path) -> None:
         raise BuildError(f"Could not unpack the tools into {prefix}: {error}", "Run the command again.") from None
 
 
+def extract(archive: Path, folder: Path) -> None:
+    """Its files as they are, for a package that will not be run."""
+    from rattler import package_streaming
+
+    (package_streaming.extract if archive.suffix == ".conda" else package_streaming.extract_tar_bz2)(archive, folder)
+
+
 def _noarch_kind(index: Any) -> Any:
     if index.subdir != "noarch":
         return None

@@ -69,7 +69,7 @@ def check_expectations(job: Job) -> None:
     for name, lines in job.recipe.expect.items():
         path = job.work / name
         found = set(path.read_text().splitlines()) if path.exists() else set()
-        if missing := [line for line in lines if line not in found]:
+        if missing := [wanted for line in lines if (wanted := line.format_map(job.options())) not in found]:
             raise BuildError(
                 f"Configuring {job.recipe.label} did not give what its recipe asks for: {name} lacks `{missing[0]}`.",
                 f"The log is {job.log.path}",

@@ -1,11 +1,11 @@
 """Pins what a build compiles, and what it compiles with."""
 
-from packaging.requirements import Requirement
+from dataclasses import replace
 
 from torchport.catalog import data
-from torchport.catalog.buildable import debian_with_python, instruction_set_for, python_version, suite_of
+from torchport.catalog.buildable import python_version, suite_of
 from torchport.catalog.cpus import emulation_of
-from torchport.catalog.recipes import resolve_stack
+from torchport.catalog.stack import stack_for
 from torchport.model.lock import Lock, LockedRecipe, TargetPython
 from torchport.model.recipe import Recipe
 from torchport.model.target import Target
@@ -19,40 +19,42 @@ from torchport.system.cache import Cache
 
 def make_lock(target: Target, wanted: str, cache: Cache, mirrors: Mirrors) -> Lock:
     """`wanted` is a requirement, such as `torch` or `torch==X.Y.*`."""
-    isa_name = instruction_set_for(target)
-    isa = data.instruction_sets()[isa_name]
-    python = python_version(target)
-    recipes, wheels = resolve_stack(wanted, python, isa_name)
-    main = next(recipe for recipe in recipes if recipe.name == Requirement(wanted).name)
-    oldest = data.systems()[isa.sysroot_system]
-    sysroot_suite, test_suite = suite_of(oldest), suite_of(debian_with_python(target))
+    stack = stack_for(target, wanted)
+    isa = data.instruction_sets()[stack.instruction_set]
+    sysroot_suite = suite_of(data.systems()[isa.sysroot_system])
     platform, machine, arch = data.platform(), host.conda_platform(), isa.debian_architecture
 
     with DebianIndex(cache, mirrors) as debian:
-        sysroot = debian.resolve(sysroot_suite, arch, [name.format(gcc=isa.gcc) for name in platform.sysroot])
+        sysroot = debian.resolve(
+            sysroot_suite, arch, [name.format(gcc=isa.gcc) for name in (*platform.sysroot, *isa.sysroot_extras)]
+        )
 
         def locked(recipe: Recipe) -> LockedRecipe:
             system = debian.resolve(sysroot_suite, arch, recipe.system_needs)
             beyond_sysroot = tuple(package for package in system if package not in sysroot)
             return LockedRecipe(recipe, conda.resolve(cache, machine, recipe.host_needs), beyond_sysroot)
 
-        header_packages = [name.format(python=python) for name in platform.python_headers]
+        header_packages = [name.format(python=stack.debian.python) for name in platform.python_headers]
+        headers = debian.resolve(suite_of(stack.debian), arch, header_packages, alone=True)
+
+        def target_python(version: str) -> TargetPython:
+            packages = conda.resolve(cache, machine, [] if version == stack.debian.python else [f"python {version}.*"])
+            own = tuple(package for package in packages if package.filename.startswith(f"python-{version}."))
+            return TargetPython(version, f".cpython-{version.replace('.', '')}-{isa.triple}.so", headers + own)
+
         return Lock(
             target=target,
-            install=(main.name, *(Requirement(text).name for text in main.companions)),
+            install=stack.install,
             host=machine,
-            instruction_set_name=isa_name,
+            instruction_set_name=stack.instruction_set,
             instruction_set=isa,
             baseline=emulation_of(isa.baseline_cpu, isa.arch, 1),
-            python=TargetPython(
-                version=python,
-                extension_suffix=f".cpython-{python.replace('.', '')}-{isa.triple}.so",
-                headers=debian.resolve(test_suite, arch, header_packages, alone=True),
-            ),
+            python=target_python(python_version(target)),
             system_libraries=platform.system_libraries,
             tools=conda.resolve(cache, machine, [spec.format(host=machine) for spec in platform.tools]),
             sysroot=sysroot,
-            testbed=testbed_for(target, cache, debian),
-            recipes=tuple(map(locked, recipes)),
-            wheels=wheels,
+            testbed=testbed_for(target if stack.runs else replace(target, python=stack.debian.python), cache, debian),
+            recipes=tuple(map(locked, stack.recipes)),
+            wheels=stack.wheels,
+            stand_in=None if stack.runs else target_python(stack.debian.python),
         )

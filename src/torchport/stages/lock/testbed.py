@@ -3,6 +3,7 @@
 from torchport.catalog import data
 from torchport.catalog.buildable import debians_for, python_version, suite_of
 from torchport.catalog.cpus import emulation_of, nearest
+from torchport.catalog.targets import kept_by
 from torchport.errors import DownloadError, InputError
 from torchport.events import Note
 from torchport.formats.versions import is_older, matches
@@ -60,17 +61,11 @@ def userland_of(target: Target) -> Userland:
     return Userland(target.arch, python_version(target), target.venv)
 
 
-def kept_by(target: Target) -> dict[str, str]:
-    """The version of each package that the system keeps. A Python that the user added has none."""
-    names = data.systems()[target.system].keeps if target.system else ()
-    return {name: version for name in names if (version := getattr(target, name))}
-
-
 def _bare_system(target: Target, cache: Cache, debian: DebianIndex) -> tuple[Artifacts, Artifacts]:
     """Debian's packages, and conda-forge's where Debian lacks the target's Python."""
     assert target.arch
     architecture, platform = data.architectures()[target.arch], data.platform()
-    python, debians = python_version(target), debians_for(target.arch)
+    python, debians = python_version(target), debians_for(target)
     system = next((each for each in debians if each.python == python), None)
     if architecture.debian and system:
         kept = [platform.kept_package.format(name=name) for name in kept_by(target)]

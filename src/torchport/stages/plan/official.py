@@ -54,6 +54,12 @@ def official_wheels(version: str, target: Target) -> Plan | list[Reason]:
     )
 
 
+def newest_official(target: Target, versions: list[str]) -> str | None:
+    """`versions` has the newest first."""
+    known = (each for each in versions if each in releases.versions("torch"))
+    return next((plan.torch for each in known if isinstance(plan := official_wheels(each, target), Plan)), None)
+
+
 def known_faults(version: str, target: Target, *, refuse: bool = True) -> Iterator[Reason]:
     for fault in facts().faults:
         if fault.refuse == refuse and holds(fault.when, target, version):

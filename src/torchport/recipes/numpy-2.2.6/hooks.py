@@ -1,0 +1,1 @@
+../numpy-2.0.2/hooks.py

@@ -1,0 +1,96 @@
+"""What else a user could do, beside the plan."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from torchport.catalog import data
+from torchport.catalog.cpus import runs_64_bit
+from torchport.catalog.releases import facts
+from torchport.catalog.targets import complete, with_python
+from torchport.formats.versions import is_older, matches, numbers
+from torchport.model.answers import Plan, Reason
+from torchport.model.releases import PlugIn
+from torchport.model.target import Target
+from torchport.stages.plan.commands import PYTORCH_DOWNLOADS
+from torchport.stages.plan.official import newest_official
+from torchport.stages.plan.plug_ins import plug_in_plan
+from torchport.stages.plan.unofficial import build_plan, elsewhere
+
+
+def beside_plug_in(plug_in: PlugIn, target: Target) -> Iterator[str]:
+    """The other way to use the GPU: CUDA by hand, or the plug-in that this system cannot install."""
+    if isinstance(obstacles := plug_in_plan(plug_in, target), list):
+        why = ", and ".join(reason.message for reason in obstacles)
+        yield f"The plug-in {plug_in.name} would run torch {plug_in.torch} on this GPU, but {why}."
+    elif stack := next(elsewhere(target), None):
+        yield f"The alternative is torch {stack.torch} with CUDA {stack.cuda}. {stack.instructions}."
+
+
+def advice_on(
+    plan: Plan, cautions: Sequence[Reason], target: Target, sdk: bool, versions: list[str], as_typed: str
+) -> Iterator[str]:
+    """Changes to the machine that would give more than the plan, the likeliest cure first."""
+
+    def better(changed: Target) -> str | None:
+        found = newest_official(changed, versions)
+        return found if found and (plan.action != "install" or is_older(plan.torch, found)) else None
+
+    if any(fault.code == "illegal-instruction" for fault in cautions) and (
+        build := _newest_build(target, versions, as_typed)
+    ):
+        yield f"If it crashes, torchport can build torch {build.torch} for this very CPU: {build.command}"
+    if target.bits == 32 and runs_64_bit(target.cpu):
+        wide = Target(arch="x86_64" if target.arch == "i686" else "aarch64", cpu=replace(target.cpu, features=None))
+        gives = better(complete(replace(wide, python=target.python, glibc=target.glibc)))
+        yield "This CPU can run a 64-bit system, which has official wheels" + (
+            f": torch {gives}, with no build." if gives else "."
+        )
+    if "hypervisor" in (target.cpu.features or ()) and target.lacks("avx"):
+        yield "This virtual machine hides the CPU's AVX. Set its CPU type to `host` before you try anything else."
+    system = data.systems()[target.system] if target.system else None
+    for python in reversed(system.other_pythons) if system and not sdk else ():
+        if is_older(target.python, python) and (gives := better(with_python(target, python))):
+            assert system
+            yield f"{system.title} also has Python {python}, for torch {gives}: plan again with --python {python}."
+            break
+    yield from _newer_images(plan, target, versions)
+    if target.driver and (gives := better(replace(target, driver=None))):
+        yield f"With a newer NVIDIA driver, if this GPU has one, torch {gives} would work."
+    if target.gpus and plan.action != "install" and (gives := better(replace(target, gpus=()))):
+        yield f"On the CPU alone, the official torch {gives} works."
+    for stack in elsewhere(target):
+        if (
+            stack.instructions != plan.instructions
+            and plan.action != "manual"
+            and is_older(plan.torch or "0", stack.torch or "0")
+        ):
+            yield f"torch {stack.torch} can be had elsewhere. {stack.instructions}" + (
+                "." if stack.confirmed else " (unconfirmed)."
+            )
+            break
+    if plan.action == "install" and not sdk and not target.gpus and not plan.indexes and _brings_cuda(plan, target):
+        yield f"This wheel brings gigabytes of CUDA. To go without, add --extra-index-url {PYTORCH_DOWNLOADS}/whl/cpu."
+
+
+def _newest_build(target: Target, versions: list[str], as_typed: str = "TARGET") -> Plan | None:
+    return next(
+        (plan for each in versions if isinstance(plan := build_plan(each, target, False, as_typed), Plan)), None
+    )
+
+
+def _newer_images(plan: Plan, target: Target, versions: list[str]) -> Iterator[str]:
+    best = plan.torch or "0"
+    for name in data.systems()[target.system].upgrades if target.system else ():
+        upgraded = complete(Target(board=target.board, cpu=target.cpu, arch=target.arch, system=name))
+        build = _newest_build(upgraded, versions)
+        ways = {
+            build.torch if build else None: "by a build",
+            newest_official(upgraded, versions): "as an official wheel",
+        }
+        if is_older(best, gives := max(filter(None, ways), key=numbers, default="0")):
+            yield f"{data.systems()[name].title} would give torch {gives}, {ways[gives]}."
+            best = gives
+
+
+def _brings_cuda(plan: Plan, target: Target) -> bool:
+    return target.arch == "x86_64" or matches(plan.torch, facts().arm_server_cuda.torch)

@@ -1,0 +1,49 @@
+"""Where no official wheel works: a build, or a stack that others supply."""
+
+import shlex
+from collections.abc import Iterator
+
+from torchport.catalog import data
+from torchport.catalog.recipes import recipe_versions
+from torchport.catalog.releases import facts, holds
+from torchport.catalog.stack import stack_for
+from torchport.errors import InputError
+from torchport.model.answers import Plan, Reason
+from torchport.model.target import Target
+from torchport.stages.plan.commands import kept_packages
+from torchport.stages.plan.libtorch import IN_THE_WHEEL
+
+
+def build_plan(version: str, target: Target, sdk: bool, as_typed: str) -> Plan | list[Reason]:
+    if version not in recipe_versions("torch"):
+        return []
+    try:
+        stack = stack_for(target, f"torch=={version}")
+    except InputError as error:
+        return [Reason("no-wheel", error.message.rstrip("."))]
+    if data.instruction_sets()[stack.instruction_set].trial:
+        return [Reason("no-wheel", "torchport's build for this CPU is proven only as far as --preflight")]
+    shown = {recipe.name: f"{recipe.name}=={recipe.version}" for recipe in stack.recipes}
+    shown |= {name: requirement for name, (_, requirement) in kept_packages(target).items()}
+    return Plan(
+        action="build",
+        torch=version,
+        cxx11_abi=True,
+        requirements=tuple(shown[name] for name in ("torch", "torchvision", "numpy", "pillow") if name in shown),
+        command=f"torchport build {as_typed} --torch {version} --out dist",
+        instructions=IN_THE_WHEEL if sdk else None,
+    )
+
+
+def elsewhere(target: Target) -> Iterator[Plan]:
+    capabilities = shlex.quote(";".join(sorted({gpu.capability for gpu in target.gpus})))
+    for stack in facts().elsewhere:
+        if holds(stack.when, target) and bool(stack.cuda) == bool(target.gpus):
+            yield Plan(
+                action="manual",
+                torch=stack.torch,
+                cuda=stack.cuda,
+                requirements=(f"torch=={stack.torch}", *stack.requirements),
+                instructions=stack.how.format(gpus=capabilities),
+                confirmed=stack.confirmed,
+            )
