@@ -36,7 +36,7 @@ def mirror_options(options: argparse.Namespace) -> dict[str, Any]:
     return {"mirror": options.mirror, "archive_mirror": options.archive_mirror}
 
 
-def add_root(parser: argparse._ActionsContainer) -> None:
+def add_root(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--root", metavar="PATH", help="run in your own root folder, tar archive or disk image")
 
 

@@ -1,4 +1,4 @@
-"""test a folder of wheels on an emulation of a machine"""
+"""test a folder of wheels on a machine, or on an emulation of it"""
 
 import argparse
 
@@ -12,6 +12,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--target", required=True, metavar="TARGET", help=shared.TARGET_HELP)
     shared.add_target_options(parser)
     shared.add_root(parser)
+    parser.add_argument("--on", metavar="ssh://HOST", help="test on the real machine")
     shared.add_mirror_options(parser)
     shared.add_consent(parser)
     shared.add_jobs(parser)
@@ -22,6 +23,7 @@ def execute(options: argparse.Namespace) -> int:
     tests = torchport.test(
         options.folder,
         options.target,
+        on=options.on,
         jobs=options.jobs,
         root=options.root,
         allow_unisolated=shared.consent(options),

@@ -142,6 +142,9 @@ class Machine:
 
     def run_in(self, folder: Path, command: process.Command) -> int:
         """On the user's terminal. The status is as a shell would give it."""
+        # The sandbox's shell would prefer its own built-in `cat` or `ls`, which cannot see the root.
+        if (launcher := self.view / "launchers" / command[0]).parent.name == "launchers" and launcher.is_file():
+            command = [launcher, *command[1:]]
         status = self.run(command, writes=[folder], cwd=folder, interactive=True).status
         return 128 - status if status < 0 else status
 

@@ -12,7 +12,7 @@ from torchport.formats.trees import Tree, trees_in
 from torchport.model.testbed import Userland
 from torchport.payloads import probe
 from torchport.system.cache import Cache
-from torchport.system.files import key_of
+from torchport.system.files import files_under, key_of
 
 # Programs and libraries are in these. The rest of a real image is users' data, logs and swap.
 _SYSTEM_FOLDERS = ("/bin", "/etc", "/lib", "/lib64", "/opt", "/sbin", "/usr")
@@ -23,6 +23,10 @@ def unpack_root(source: Path, wanted: Userland, cache: Cache) -> tuple[Path, Int
     """The copy, and its Python. A root that cannot stand for the target is refused before it is copied."""
     if not source.exists():
         raise InputError(f"There is nothing at {source}.", "Give --root a root folder, a tar archive or a disk image.")
+    if any(cache.root.resolve().is_relative_to(source.resolve() / name[1:]) for name in _SYSTEM_FOLDERS):
+        raise InputError(f"The cache is inside {source}, which is to be copied into it.", "Move TORCHPORT_CACHE.")
+    venv = posixpath.normpath(f"/{(wanted.venv or '').lstrip('/')}")
+    outside = None if venv == "/" or _is_in_system(venv) else venv
 
     def fill(copy: Path) -> None:
         with trees_in(source) as trees:
@@ -33,14 +37,20 @@ def unpack_root(source: Path, wanted: Userland, cache: Cache) -> tuple[Path, Int
             for folder in folders:
                 place = copy / folder.lstrip("/")
                 place.parent.mkdir(parents=True, exist_ok=True)
-                tree.copy_out(folder, place)
-        _confine(copy)
+                try:
+                    tree.copy_out(folder, place)
+                finally:
+                    _take_over(place)
+            # The environment may be named through a link that was not copied.
+            if outside and not os.path.lexists(named := copy / outside.lstrip("/")):
+                named.parent.mkdir(parents=True, exist_ok=True)
+                named.symlink_to(tree.resolve(outside))
+        _confine_links(copy)
 
-    outside = wanted.venv if wanted.venv and not _is_in_system(wanted.venv) else None
     key = key_of(str(source.resolve()), _fingerprint(source, wanted), outside, _REVISION)
     copy = cache.ensure("roots", key, fill)
-    program, venv = _python_of(Tree(str(copy)), wanted, source)
-    return copy, Interpreter(copy / program.lstrip("/"), copy / venv.lstrip("/") if venv else None)
+    program, environment = _python_of(Tree(str(copy)), wanted, source)
+    return copy, Interpreter(copy / program[1:], copy / environment[1:] if environment else None)
 
 
 def _is_in_system(path: str) -> bool:
@@ -99,17 +109,18 @@ def _python_of(tree: Tree, wanted: Userland, source: Path) -> tuple[str, str | N
     return program, venv
 
 
-def _confine(copy: Path) -> None:
-    """Makes every link stay inside the copy, and every file the user's to read and remove."""
-    tree = Tree(str(copy))
-    links = []
-    for parent, folders, names in os.walk(copy):
+def _take_over(folder: Path) -> None:
+    """An image's modes may forbid the user to read or remove a file, or may be setuid."""
+    for parent, folders, names in os.walk(folder) if not folder.is_symlink() else ():
         for path in (Path(parent, name) for name in (*folders, *names)):
-            if path.is_symlink():
-                links.append(path)
-            else:
+            if not path.is_symlink():
                 path.chmod(0o755)
-    for link in links:
+
+
+def _confine_links(copy: Path) -> None:
+    """Each comes to mean what it would with the copy as the root."""
+    tree = Tree(str(copy))
+    for link in filter(Path.is_symlink, files_under(copy)):
         if (text := os.readlink(link)).startswith("/") or ".." in text:
             inside = f"/{link.relative_to(copy)}"
             destination = posixpath.relpath(tree.resolve(inside), posixpath.dirname(inside))

@@ -4,9 +4,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from torchport.catalog.recipes import nearest_recipe
+from torchport.catalog.targets import kept_by
+from torchport.cross.board import Board
+from torchport.cross.board_fit import require_fit
 from torchport.cross.installation import install, package_of, wheels_in
 from torchport.cross.machine import Machine
 from torchport.cross.trust import Consent, require_consent
+from torchport.events import Listener
+from torchport.model.recipe import Recipe
 from torchport.model.report import TestReport
 from torchport.model.target import Target
 from torchport.sources.download import Downloader
@@ -28,8 +33,20 @@ def test(
 ) -> TestReport:
     wheels = wheels_in(folder)
     machine = _machine(target, folder, cache, mirrors, consent, root)
-    recipes = [recipe for wheel in wheels if (recipe := nearest_recipe(*package_of(wheel)))]
-    return verify.run_checks(machine, wheels, recipes, jobs or host.cores(), cache.listener)
+    return verify.run_checks(machine, wheels, _recipes_of(wheels), jobs or host.cores(), cache.listener)
+
+
+def test_on(address: str, folder: Path, target: Target, jobs: int | None, listener: Listener) -> TestReport:
+    wheels = wheels_in(folder)
+    with Board.connect(address, target, list(kept_by(target))) as board:
+        require_fit(address, board.prepare(wheels), target, wheels)
+        board.install(wheels, listener)
+        # A board may not have the memory for two PyTorches.
+        return verify.run_checks_on(board, target, wheels, _recipes_of(wheels), jobs or 1, listener)
+
+
+def _recipes_of(wheels: Sequence[Path]) -> list[Recipe]:
+    return [recipe for wheel in wheels if (recipe := nearest_recipe(*package_of(wheel)))]
 
 
 def run(

@@ -1,16 +1,20 @@
-"""Runs the checks on the emulated machine."""
+"""Runs the checks on the emulated machine, or on a real one."""
 
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
+from torchport.catalog import data
+from torchport.cross.board import Board
 from torchport.cross.installation import packages_in
 from torchport.cross.machine import Machine, ending_of
 from torchport.events import Listener, Step
 from torchport.model.recipe import Recipe
 from torchport.model.report import CheckResult, TestReport
+from torchport.model.target import Target
 from torchport.system.process import in_parallel
 
 _MARK = "@check "
@@ -22,19 +26,34 @@ def run_checks(
 ) -> TestReport:
     """`recipes` say which suites test each of the installed `wheels`."""
     request = {"packages": packages_in(wheels), "keeps": machine.keeps}
-    suites = dict.fromkeys(suite for recipe in recipes if recipe.wheel for suite in recipe.wheel.checks)
     listener(Step(f"Testing under QEMU as a {machine.emulation.model}"))
     results = list(run_canaries(machine))
-    runs = [partial(_run_suite, machine, suite, {**request, "suite": suite}) for suite in (*suites, "installation")]
+    runs = [partial(_run_suite, machine, suite, {**request, "suite": suite}) for suite in _suites_of(recipes)]
     for size in machine.page_sizes:
         paged = {**request, "suite": "page_size", "page_size": size}
         runs.append(partial(_run_suite, replace(machine, page_size=size), f"pages_of_{size >> 10}k", paged))
-    for found in in_parallel(lambda run: run(), runs, jobs):
-        results += found
-    return summarise(machine, results)
+    return summarise(machine, chain(results, *in_parallel(lambda run: run(), runs, jobs)))
 
 
-def summarise(machine: Machine, results: Iterable[CheckResult]) -> TestReport:
+def run_checks_on(
+    board: Board, target: Target, wheels: Sequence[Path], recipes: Iterable[Recipe], jobs: int, listener: Listener
+) -> TestReport:
+    """The same checks on a real machine."""
+    request = {"packages": packages_in(wheels), "keeps": board.keeps}
+    listener(Step(f"Testing on {board.description}"))
+    results = list(_compare_cpus(board, target))
+    found = board.in_parallel(
+        lambda suite: _run_suite(board, suite, {**request, "suite": suite}), _suites_of(recipes), jobs
+    )
+    return summarise(board, chain(results, *found))
+
+
+def _suites_of(recipes: Iterable[Recipe]) -> list[str]:
+    suites = dict.fromkeys(suite for recipe in recipes if recipe.wheel for suite in recipe.wheel.checks)
+    return [*suites, "installation"]
+
+
+def summarise(machine: Machine | Board, results: Iterable[CheckResult]) -> TestReport:
     checks = tuple(results)
     outcomes = [check.outcome for check in checks]
     return TestReport(
@@ -49,16 +68,30 @@ def summarise(machine: Machine, results: Iterable[CheckResult]) -> TestReport:
 
 def run_canaries(machine: Machine) -> Iterator[CheckResult]:
     """An emulator that ran everything would pass wheels that crash on the board."""
-    emulation = machine.emulation
-    for verb, wanted, features in (("runs", "status 0", emulation.has), ("traps", "SIGILL", emulation.lacks)):
-        for feature, code in features.items():
-            finished = machine.run_payload("canary.py", code, 120)
-            ending = ending_of(finished.status)
-            detail = "" if ending == wanted else f"it ended with {ending_of(finished.status)}: {finished.output[-300:]}"
-            yield CheckResult(f"canary.{feature}_{verb}", "failed" if detail else "passed", detail)
+    for feature, code in machine.emulation.has.items():
+        yield _canary(machine, feature, code, should_run=True)
+    for feature, code in machine.emulation.lacks.items():
+        yield _canary(machine, feature, code, should_run=False)
 
 
-def _run_suite(machine: Machine, suite: str, request: Mapping[str, object]) -> list[CheckResult]:
+def _compare_cpus(board: Board, target: Target) -> Iterator[CheckResult]:
+    """A machine with more features than the target can test the wheels, but not show that they avoid those."""
+    for feature, code in data.canaries(target.arch or "").items() if target.cpu.features else ():
+        result = _canary(board, feature, code, should_run=not target.lacks(feature))
+        if target.lacks(feature) and result.detail.startswith("it ended with status 0"):
+            result = CheckResult(result.name, "skipped", f"this machine has {feature}, which the target lacks")
+        yield result
+
+
+def _canary(machine: Machine | Board, feature: str, code: str, *, should_run: bool) -> CheckResult:
+    verb, wanted = ("runs", "status 0") if should_run else ("traps", "SIGILL")
+    finished = machine.run_payload("canary.py", code, 120)
+    ending = ending_of(finished.status)
+    detail = "" if ending == wanted else f"it ended with {ending}: {finished.output[-300:]}"
+    return CheckResult(f"canary.{feature}_{verb}", "failed" if detail else "passed", detail)
+
+
+def _run_suite(machine: Machine | Board, suite: str, request: Mapping[str, object]) -> list[CheckResult]:
     """A check that ends the process fails, and a new process goes on after it."""
     results: list[CheckResult] = []
     while True:

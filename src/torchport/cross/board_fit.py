@@ -1,0 +1,39 @@
+"""Whether a real machine can stand for the target, and install its wheels."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from torchport.catalog import data
+from torchport.catalog.targets import complete
+from torchport.errors import InputError
+from torchport.formats.tags import parts_of_name, tag_problems
+from torchport.formats.versions import minor
+from torchport.model.target import Target
+
+
+def require_fit(address: str, found: Target, target: Target, wheels: Sequence[Path]) -> None:
+    if problem := next(_problems(found, target, wheels), None):
+        raise InputError(
+            f"{address} cannot test these wheels: {problem}.",
+            f"Check the address and the target. `torchport probe {address} -o FILE` makes a target of that machine.",
+        )
+    if found.pip is None:
+        raise InputError(f"{found.interpreter} on {address} has no pip.", "Install python3-pip there.")
+
+
+def _problems(found: Target, target: Target, wheels: Sequence[Path]) -> Iterator[str]:
+    if found.arch != target.arch:
+        yield f"it is {found.arch}, and the target is {target.arch}"
+    if target.python and minor(found.python or "") != minor(target.python):
+        yield f"it has Python {found.python}, and the target has {target.python}"
+    model = data.cpus().get(target.cpu.name or "")
+    mode = model.modes.get(target.arch or "") if model else None
+    if mode and mode.instruction_set:
+        for feature in filter(complete(found).lacks, data.instruction_sets()[mode.instruction_set].needs):
+            yield f"its CPU lacks {feature}, which builds for the target use"
+    problems: dict[str, list[str]] = {}
+    for wheel in wheels:
+        name, _, tags = parts_of_name(wheel.name)
+        first = next((f"as for {wheel.name}, {text}" for _, text in tag_problems(tags, found)), "")
+        problems.setdefault(name, []).append(first)
+    yield from (texts[0] for texts in problems.values() if all(texts))
