@@ -34,13 +34,13 @@ def unpack_root(source: Path, wanted: Userland, cache: Cache) -> tuple[Path, Int
             folders = _folders_of(tree, wanted)
             _python_of(tree, wanted, source)
             cache.listener(Step(f"Unpacking {source} into the cache"))
-            for folder in folders:
-                place = copy / folder.lstrip("/")
-                place.parent.mkdir(parents=True, exist_ok=True)
-                try:
+            try:
+                for folder in folders:
+                    place = copy / folder.lstrip("/")
+                    place.parent.mkdir(parents=True, exist_ok=True)
                     tree.copy_out(folder, place)
-                finally:
-                    _take_over(place)
+            finally:
+                _take_over(copy)
             # The environment may be named through a link that was not copied.
             if outside and not os.path.lexists(named := copy / outside.lstrip("/")):
                 named.parent.mkdir(parents=True, exist_ok=True)
@@ -48,6 +48,10 @@ def unpack_root(source: Path, wanted: Userland, cache: Cache) -> tuple[Path, Int
         _confine_links(copy)
 
     key = key_of(str(source.resolve()), _fingerprint(source, wanted), outside, _REVISION)
+    if not cache.has("roots", key):
+        # What a killed run left must be removable.
+        with cache.lock("roots", key):
+            _take_over(cache.root / "roots" / key)
     copy = cache.ensure("roots", key, fill)
     program, environment = _python_of(Tree(str(copy)), wanted, source)
     return copy, Interpreter(copy / program[1:], copy / environment[1:] if environment else None)
@@ -111,7 +115,7 @@ def _python_of(tree: Tree, wanted: Userland, source: Path) -> tuple[str, str | N
 
 def _take_over(folder: Path) -> None:
     """An image's modes may forbid the user to read or remove a file, or may be setuid."""
-    for parent, folders, names in os.walk(folder) if not folder.is_symlink() else ():
+    for parent, folders, names in os.walk(folder):
         for path in (Path(parent, name) for name in (*folders, *names)):
             if not path.is_symlink():
                 path.chmod(0o755)
