@@ -23,6 +23,7 @@ def build(
     python: str | None = None,
     arch: str | None = None,
     out: str | Path = "dist",
+    extras: str | Path | Sequence[str | Path] = (),
     source: str | Path | None = None,
     root: str | Path | None = None,
     preflight: bool = False,
@@ -33,7 +34,10 @@ def build(
     archive_mirror: str | None = None,
     on_event: Listener | None = None,
 ) -> Report:
-    """Builds and tests wheels for `target`, or from `lock`, into `out`."""
+    """Builds and tests wheels for `target`, or from `lock`, into `out`.
+
+    Each of `extras` is a recipe's name, or the folder of your own CppExtension project.
+    """
     if (target is None) == (lock is None):
         raise InputError("A build needs either a target or a lock.", "For example: torchport build BOARD:SYSTEM")
     if lock is not None and (torch or python or arch):
@@ -49,17 +53,22 @@ def build(
         from torchport.sources.download import Downloader
         from torchport.sources.mirrors import Mirrors
         from torchport.stages.edits import with_edits
+        from torchport.stages.extras.choose import choose_extras
+        from torchport.stages.extras.restore import restore_projects
         from torchport.stages.lock.build import make_lock
         from torchport.stages.output import read_lock
 
         mirrors, helpers = Mirrors(mirror, archive_mirror), read_hosts([hosts] if isinstance(hosts, str) else hosts)
         downloader = Downloader(cache, mirrors)
+        extras = [extras] if isinstance(extras, str | Path) else extras
         if target is not None:
             machine = load_target(target, python=python, arch=arch)
             building.mention_official_wheel(machine, torch, cache.listener)
-            locked = make_lock(machine, torch_requirement(torch), cache, mirrors)
+            wanted = torch_requirement(torch)
+            locked = make_lock(machine, wanted, cache, mirrors, choose_extras(extras, machine, wanted, downloader))
         else:
             locked = read_lock(Path(lock or ""))
+            restore_projects(locked, extras, downloader)
         if source is not None:
             locked = with_edits(locked, Path(source), downloader)
         stop_after = "fetched" if fetch_only else "preflight" if preflight else None

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -63,9 +63,13 @@ def supports(recipe: Recipe, python: str) -> bool:
 
 
 def resolve_stack(
-    wanted: str, python: str, instruction_set: str, kept: Mapping[str, str] | None = None
+    wanted: str,
+    python: str,
+    instruction_set: str,
+    kept: Mapping[str, str] | None = None,
+    extras: Sequence[Recipe] = (),
 ) -> tuple[list[Recipe], Artifacts]:
-    """The recipes and the pure wheels that the requirement `wanted` leads to.
+    """The recipes and the pure wheels that the requirement `wanted` and the `extras` lead to.
 
     `kept` has the version of each package that the system supplies. It gets no wheel, even if it is built for headers.
     """
@@ -74,7 +78,8 @@ def resolve_stack(
     order: list[Recipe] = []
     wheels: dict[str, Artifact] = {}
     pure = data.pure_wheels()
-    later = [wanted]
+    given = {extra.name: _for_instruction_set(extra, instruction_set) for extra in extras}
+    later = [wanted, *given]
 
     def add(text: str) -> None:
         requirement = Requirement(text)
@@ -87,7 +92,7 @@ def resolve_stack(
             version = parse_wheel_filename(wheels[name].filename)[1]
         else:
             if name not in recipes:
-                recipe = recipes[name] = _newest(requirement, python, instruction_set)
+                recipe = recipes[name] = given.get(name) or _newest(requirement, python, instruction_set)
                 for need in recipe.needs:
                     add(need)
                 if set(recipe.need_names) - {each.name for each in order}:

@@ -1,5 +1,6 @@
 """What a build for a target consists of, as far as the catalog alone can say."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from packaging.requirements import Requirement
@@ -28,10 +29,10 @@ class Stack:
     """Whether the target's Python can be had for tests. If not, that Debian's stands in."""
 
 
-def stack_for(target: Target, wanted: str) -> Stack:
+def stack_for(target: Target, wanted: str, extras: Sequence[Recipe] = ()) -> Stack:
     """`wanted` is a requirement, such as `torch` or `torch==X.Y.*`. Raises the reason if it cannot be built."""
     isa, python, kept = instruction_set_for(target), python_version(target), kept_by(target)
-    recipes, wheels = resolve_stack(wanted, python, isa, kept)
+    recipes, wheels = resolve_stack(wanted, python, isa, kept, extras)
     main = next(recipe for recipe in recipes if recipe.name == Requirement(wanted).name)
     usable = [each for each in debians_for(target) if all(supports(recipe, each.python) for recipe in recipes)]
     if not usable:
@@ -40,7 +41,8 @@ def stack_for(target: Target, wanted: str) -> Stack:
             "`torchport plan` says what else would work.",
         )
     debian = min(usable, key=lambda each: abs(numbers(each.python)[1] - numbers(python)[1]))
-    names = (main.name, *(Requirement(text).name for text in main.companions))
+    companions = [Requirement(text).name for text in main.companions]
+    names = dict.fromkeys((main.name, *companions, *(extra.name for extra in extras)))
     return Stack(
         instruction_set=isa,
         recipes=recipes,

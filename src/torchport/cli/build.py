@@ -13,6 +13,13 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--lock", metavar="LOCK", help="build what this lock file pins, in place of a TARGET")
     parser.add_argument("--torch", metavar="V", help="default: the newest that has a recipe")
     parser.add_argument("--out", default="dist", metavar="DIR", help="default: dist")
+    parser.add_argument(
+        "--extra",
+        action="append",
+        default=[],
+        metavar="NAME|PATH",
+        help="also build a package such as torchaudio, or your own CppExtension project; repeatable",
+    )
     parser.add_argument("--source", metavar="PATH", help="your own PyTorch source tree; an empty folder is filled")
     stop = parser.add_mutually_exclusive_group()
     stop.add_argument("--preflight", action="store_true", help="stop once the fragile files have compiled")
@@ -34,6 +41,7 @@ def execute(options: argparse.Namespace) -> int:
             lock=options.lock,
             torch=options.torch,
             out=options.out,
+            extras=options.extra,
             source=options.source,
             root=options.root,
             preflight=options.preflight,

@@ -12,10 +12,14 @@ from torchport.model.recipe import Recipe, Source
 from torchport.sources.download import Downloader
 from torchport.system.files import empty_folder, key_of, move_changes, remove, write_if_changed
 
+SNAPSHOTS = "sources"
+"""The part of the cache that holds copies of users' projects."""
+
 
 def source_key(recipe: Recipe) -> str:
     edits = [recipe.edits] if recipe.edits else []
-    return key_of([to_plain(source) for source in recipe.sources], recipe.patches, *edits)
+    project = [recipe.project.snapshot] if recipe.project else []
+    return key_of([to_plain(source) for source in recipe.sources], recipe.patches, *edits, *project)
 
 
 def unpack_source(recipe: Recipe, source: Source, downloader: Downloader, scratch: Path, tree: Path) -> None:
@@ -39,6 +43,8 @@ def prepare_source(job: Job, downloader: Downloader) -> None:
     stamp.unlink(missing_ok=True)
     scratch = empty_folder(job.work / "unpacking")
     fresh = scratch / "tree"
+    if job.recipe.project:
+        shutil.copytree(downloader.cache.root / SNAPSHOTS / job.recipe.project.snapshot, fresh)
     for source in job.recipe.sources:
         unpack_source(job.recipe, source, downloader, scratch / "archive", fresh)
     for name, edited in job.recipe.edits.items():

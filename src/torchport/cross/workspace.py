@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Protocol
 
 from torchport.catalog.recipes import recipe_folders
-from torchport.cross.builders import cmake, extension, make, meson
+from torchport.cross.builders import cmake, extension, make, meson, project
 from torchport.cross.emulator import Emulator, write_launcher
 from torchport.cross.fastpath.apply import read_stored
 from torchport.cross.helpers.farm import Farm
@@ -36,7 +36,13 @@ class Builder(Protocol):
     def install(self, job: Job, prefix: Path) -> None: ...
 
 
-BUILDERS: dict[str, Builder] = {"cmake": cmake, "meson": meson, "make": make, "extension": extension}
+BUILDERS: dict[str, Builder] = {
+    "cmake": cmake,
+    "meson": meson,
+    "make": make,
+    "extension": extension,
+    "project": project,
+}
 
 
 class Workspace:

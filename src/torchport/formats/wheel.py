@@ -5,6 +5,7 @@ import csv
 import hashlib
 import io
 import os
+import re
 import zipfile
 from pathlib import Path
 
@@ -14,8 +15,13 @@ from torchport.model.recipe import Recipe
 from torchport.system.files import files_under
 
 
+def stem_of(name: str, version: str) -> str:
+    """How the names of a wheel and of its .dist-info and .data folders begin."""
+    return f"{canonicalize_name(name).replace('-', '_')}-{version}"
+
+
 def write_wheel(site: Path, licences: Path, recipe: Recipe, tag: str, folder: Path) -> Path:
-    stem = f"{canonicalize_name(recipe.name).replace('-', '_')}-{recipe.version}"
+    stem = stem_of(recipe.name, recipe.version)
     info = f"{stem}.dist-info"
     licence_names = [str(path.relative_to(licences)) for path in files_under(licences)]
     rows = []
@@ -43,6 +49,7 @@ def write_wheel(site: Path, licences: Path, recipe: Recipe, tag: str, folder: Pa
 
 def _metadata(recipe: Recipe, tag: str, licence_names: list[str]) -> dict[str, str]:
     assert recipe.wheel
+    extras = dict.fromkeys(re.findall(r'\bextra == "([^"]+)"', " ".join(recipe.wheel.requires)))
     fields = [
         ("Metadata-Version", "2.4"),
         ("Name", recipe.name),
@@ -52,6 +59,7 @@ def _metadata(recipe: Recipe, tag: str, licence_names: list[str]) -> dict[str, s
         *(("License-File", name) for name in licence_names),
         *([("Requires-Python", recipe.python)] if recipe.python else []),
         *(("Requires-Dist", requirement) for requirement in recipe.wheel.requires),
+        *(("Provides-Extra", name) for name in extras),
     ]
     files = {
         "METADATA": "".join(f"{key}: {value}\n" for key, value in fields),

@@ -64,13 +64,30 @@ class Overlay:
     options: dict[str, str] = field(default_factory=dict)
     patches: dict[str, str] = field(default_factory=dict)
     compiled_out: tuple[str, ...] = ()
+    python: str | None = None
+    """In place of the recipe's."""
+
+
+@dataclass(frozen=True)
+class Project:
+    """The user's own extension, which takes the place of a recipe's sources."""
+
+    folder: str
+    files: dict[str, str]
+    """The SHA-256 of each."""
+    snapshot: str
+    """The key of those files and of what its setup.py made of them."""
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch("[0-9a-f]+", self.snapshot):
+            raise ValueError("snapshot must be hexadecimal digits")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
     name: str
     version: str
-    builder: Literal["cmake", "meson", "make", "extension"]
+    builder: Literal["cmake", "meson", "make", "extension", "project"]
     python: str | None = None
     """The Pythons that it supports. None for a library that uses no Python."""
     needs: tuple[str, ...] = ()
@@ -78,6 +95,7 @@ class Recipe:
     system_needs: tuple[str, ...] = ()
     companions: tuple[str, ...] = ()
     sources: tuple[Source, ...]
+    project: Project | None = None
     patches: dict[str, str] = field(default_factory=dict)
     edits: dict[str, str | None] = field(default_factory=dict)
     """The user's own text for files of the first source, before the patches. None removes a file."""
@@ -94,7 +112,7 @@ class Recipe:
     cost: Cost = Cost()
 
     def __post_init__(self) -> None:
-        if not re.fullmatch(r"\w[\w.-]*", self.label):
+        if not re.fullmatch(r"\w[\w.+!-]*", self.label):
             raise ValueError(f"{self.label!r} is not a package's name and version")
         _check_inside(*self.edits)
 

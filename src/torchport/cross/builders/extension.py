@@ -11,6 +11,7 @@ from torchport.system.process import Command, shell_line
 
 REVISION = 1
 INCREMENTAL = False
+_CXX_STANDARDS = ("-std=c++", "-std=gnu++")
 _RULES = """\
 rule compile
   command = $line -MD -MF $out.d -c $in -o $out
@@ -52,8 +53,12 @@ def _steps(job: Job, extension: Extension) -> str:
     text, objects = "", []
     for source in sources:
         objects.append(ninja.escaped(f"objects/{path}/{source.relative_to(job.source)}.o"))
-        compiler = [job.cc] if source.suffix == ".c" else [job.cxx, "-std=c++17"]
-        text += f"build {objects[-1]}: compile {ninja.escaped(source)}\n  line = {_line([*compiler, *flags])}\n"
+        command: Command
+        if source.suffix == ".c":
+            command = [job.cc, *(flag for flag in flags if not flag.startswith(_CXX_STANDARDS))]
+        else:
+            command = [job.cxx, "-std=c++17", *flags]
+        text += f"build {objects[-1]}: compile {ninja.escaped(source)}\n  line = {_line(command)}\n"
     linker = job.cc if all(source.suffix == ".c" for source in sources) else job.cxx
     libraries = _line([*map(job.expand, extension.link)])
     return (

@@ -1,5 +1,6 @@
 """Pins what a build compiles, and what it compiles with."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from torchport.catalog import data
@@ -17,9 +18,9 @@ from torchport.system import host
 from torchport.system.cache import Cache
 
 
-def make_lock(target: Target, wanted: str, cache: Cache, mirrors: Mirrors) -> Lock:
+def make_lock(target: Target, wanted: str, cache: Cache, mirrors: Mirrors, extras: Sequence[Recipe] = ()) -> Lock:
     """`wanted` is a requirement, such as `torch` or `torch==X.Y.*`."""
-    stack = stack_for(target, wanted)
+    stack = stack_for(target, wanted, extras)
     isa = data.instruction_sets()[stack.instruction_set]
     sysroot_suite = suite_of(data.systems()[isa.sysroot_system])
     platform, machine, arch = data.platform(), host.conda_platform(), isa.debian_architecture

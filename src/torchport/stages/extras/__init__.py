@@ -1,0 +1,1 @@
+"""From `--extra NAME|PATH` to recipes."""
