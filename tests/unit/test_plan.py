@@ -1,6 +1,7 @@
 """The expected answers are model-labelled, from public reports of these machines."""
 
 import json
+import re
 import shlex
 from dataclasses import replace
 
@@ -177,7 +178,8 @@ def test_every_newer_release_has_a_reason_and_the_chosen_one_fits(name, gpus, sd
 
 def test_the_command_line():
     result = command("plan", "Raspberry-Pi-4:Debian-11")
-    assert result.returncode == 0 and "pip install torch==2.8.0" in result.stdout and "days ago" in result.stdout
+    assert result.returncode == 0 and "pip install torch==2.8.0" in result.stdout
+    assert re.search(r" (1 day|(?!1 )\d+ days) ago", result.stdout)
     result = command("plan", X86, "--gpu", "8.6", "--driver", "390", "--json")
     assert result.returncode == 1 and {"action", "torch", "requirements", "cuda", "reasons"} <= set(
         json.loads(result.stdout)

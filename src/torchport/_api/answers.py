@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import io
-import shlex
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
-from torchport._api.shared import clear_errors, working_cache
+from torchport._api.shared import as_typed, clear_errors, working_cache
 from torchport.errors import InputError
 from torchport.events import Listener, ignore
 
@@ -65,7 +64,7 @@ def plan(
     if index or download:
         from torchport.stages.plan import online
     published = online.published_plans(index, machine) if index else None
-    result = make_plan(machine, torch, sdk=sdk, as_typed=_as_typed(target, python, arch), published=published)
+    result = make_plan(machine, torch, sdk=sdk, as_typed=as_typed(target, python, arch), published=published)
     if output:
         if result.action != "build":
             raise InputError(f"A lock is for a build, and the plan is `{result.action}`.", "Plan again without -o.")
@@ -79,11 +78,6 @@ def plan(
             )
     with clear_errors():
         return online.download(result, machine, Path(download), on_event or ignore) if download else result
-
-
-def _as_typed(target: object, python: str | None, arch: str | None) -> str:
-    words = [word for flag, value in (("--python", python), ("--arch", arch)) if value for word in (flag, value)]
-    return shlex.join([str(target) if isinstance(target, str | Path) else "TARGET", *words])
 
 
 def audit(
@@ -138,7 +132,7 @@ def explain(
     def planner(machine: Target, torch: str | None) -> Plan:
         from torchport.stages.plan.choose import make_plan
 
-        return make_plan(machine, torch, as_typed=_as_typed(target, python, arch))
+        return make_plan(machine, torch, as_typed=as_typed(target, python, arch))
 
     machine = load_target(target, python=python, arch=arch, gpus=gpus, driver=driver) if target else None
     if not isinstance(log, Path):

@@ -83,4 +83,5 @@ def print_tests(tests: TestReport) -> None:
         if check.outcome != "passed":
             print(f"{check.outcome}: {check.name}: {check.detail}")
     where = "isolated" if tests.isolated else "not isolated, since this host forbids namespaces"
-    print(f"Run under {tests.ran_on} ({where}): {tests.passed} passed, {tests.failed} failed, {tests.skipped} skipped.")
+    place = f"on {tests.ran_on}" if tests.ran_on.lower().startswith("ssh://") else f"under {tests.ran_on} ({where})"
+    print(f"Run {place}: {tests.passed} passed, {tests.failed} failed, {tests.skipped} skipped.")

@@ -7,7 +7,7 @@ from torchport.formats.archives import unpack_deb
 from torchport.model.artifact import Artifacts
 from torchport.sources import conda
 from torchport.sources.download import Downloader
-from torchport.system.files import key_of
+from torchport.system.files import key_of, write_if_changed
 
 
 def key_of_files(artifacts: Artifacts) -> str:
@@ -20,6 +20,9 @@ def debian_root(downloader: Downloader, packages: Artifacts) -> Path:
         downloader.cache.listener(Step(f"Unpacking {len(files)} Debian packages"))
         for file in files:
             unpack_deb(file, root)
+        # Installing would have gathered these, and Debian 13's pip does not start without them.
+        if certificates := sorted(root.glob("usr/share/ca-certificates/*/*.crt")):
+            write_if_changed(root / "etc/ssl/certs/ca-certificates.crt", "\n".join(map(Path.read_text, certificates)))
 
     return downloader.cache.ensure("roots", key_of_files(packages), fill)
 

@@ -28,7 +28,9 @@ def run_checks(
     request = {"packages": packages_in(wheels), "keeps": machine.keeps}
     listener(Step(f"Testing under QEMU as a {machine.emulation.model}"))
     results = list(run_canaries(machine))
-    runs = [partial(_run_suite, machine, suite, {**request, "suite": suite}) for suite in _suites_of(recipes)]
+    # With larger pages, QEMU drops parts of the loader's listing, which that suite reads.
+    machines = dict.fromkeys(_suites_of(recipes), machine) | {"installation": replace(machine, page_size=None)}
+    runs = [partial(_run_suite, each, suite, {**request, "suite": suite}) for suite, each in machines.items()]
     for size in machine.page_sizes:
         paged = {**request, "suite": "page_size", "page_size": size}
         runs.append(partial(_run_suite, replace(machine, page_size=size), f"pages_of_{size >> 10}k", paged))

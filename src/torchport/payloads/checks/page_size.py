@@ -1,11 +1,11 @@
 """With pages of the size asked for, every library loads, every compiled package imports, and PyTorch computes."""
 
+import ctypes
 import functools
 import importlib
 import os
 from typing import Callable, Dict
 
-from . import installation
 from .installation import REQUEST, SITE, libraries
 
 
@@ -20,12 +20,15 @@ def torch_computes() -> None:
     assert not wrong, wrong
 
 
-CHECKS: Dict[str, Callable[[], object]] = {
-    "the_system_reports_that_size": the_system_reports_that_size,
-    "every_library_loads": installation.check_every_library_finds_what_it_needs,
-}
+def every_library_loads() -> None:
+    for path in libraries():
+        ctypes.CDLL(path)
+
+
+CHECKS: Dict[str, Callable[[], object]] = {"the_system_reports_that_size": the_system_reports_that_size}
 for package in sorted({os.path.relpath(path, SITE).split("/")[0] for path in libraries()}):
     if os.path.isfile(os.path.join(SITE, package, "__init__.py")):
         CHECKS[package + "_imports"] = functools.partial(importlib.import_module, package)
+CHECKS["every_library_loads"] = every_library_loads
 if os.path.isdir(SITE + "/torch/nn"):
     CHECKS["torch_computes"] = torch_computes

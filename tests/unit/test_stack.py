@@ -1,0 +1,106 @@
+"""What a build consists of, for each kind of target."""
+
+from dataclasses import replace
+
+import pytest
+from helpers import assert_clear_error, command
+from hypothesis import given
+from hypothesis import strategies as st
+
+import torchport
+from torchport.catalog import data
+from torchport.catalog.recipes import supports
+from torchport.catalog.stack import stack_for
+from torchport.catalog.targets import load_target
+
+
+def delivered(stack):
+    return {recipe.name: recipe.version for recipe in stack.recipes if recipe.wheel}
+
+
+@pytest.mark.parametrize(
+    ("target", "arch", "torch", "vision", "tested_with", "runs"),
+    [
+        ("pynq-z2:pynq-2.7", None, "1.13.1", "0.14.1", "3.9", False),
+        ("pynq-z2:pynq-3.0", None, "2.6.0", "0.21.0", "3.9", False),
+        ("pynq-z2:pynq-3.1", None, "2.6.0", "0.21.0", "3.9", False),
+        ("ultra96v2:pynq-3.1", None, "2.6.0", "0.21.0", "3.9", True),
+        ("zcu104:debian-11", None, "2.6.0", "0.21.0", "3.9", True),
+        ("beaglebone-black:debian-12", None, "2.6.0", "0.21.0", "3.11", True),
+        ("raspberry-pi-2:raspberry-pi-os-12", None, "2.6.0", "0.21.0", "3.11", True),
+        ("raspberry-pi-4:raspberry-pi-os-12", "armv7l", "2.6.0", "0.21.0", "3.11", True),
+    ],
+)
+def test_each_image_gets_its_stack(target, arch, torch, vision, tested_with, runs):
+    stack = stack_for(load_target(target, arch=arch), "torch")
+    assert (delivered(stack)["torch"], delivered(stack)["torchvision"]) == (torch, vision)
+    assert (stack.debian.python, stack.runs) == (tested_with, runs)
+    assert ("numpy" in delivered(stack)) == ("numpy" in stack.install) == ("pynq-" not in target.split(":")[1])
+
+
+def test_python_3_8_gets_dependencies_that_still_support_it():
+    stack = stack_for(load_target("pynq-z2:pynq-2.7"), "torch")
+    assert delivered(stack)["pillow"] == "10.4.0"
+    assert "typing_extensions-4.13.2-py3-none-any.whl" in [wheel.filename for wheel in stack.wheels]
+
+
+def test_the_older_torch_gets_a_numpy_that_it_can_load():
+    assert delivered(stack_for(load_target("pynq-z2:debian-11"), "torch==1.13.1"))["numpy"] == "1.26.4"
+    with pytest.raises(torchport.InputError, match=r"depends on its own 2\.1\.0"):
+        stack_for(replace(load_target("pynq-z2:pynq-3.0"), numpy="2.1.0"), "torch==1.13.1")
+
+
+def test_an_overlay_reaches_only_its_instruction_set():
+    def torch_for(target):
+        return next(each for each in stack_for(load_target(target), "torch").recipes if each.name == "torch")
+
+    wide, narrow = torch_for("zcu104:debian-11"), torch_for("pynq-z2:debian-11")
+    assert list(wide.patches) == [*narrow.patches, "0101-no-file-for-a-newer-cpu.patch"]
+    assert set(wide.compiled_out) - set(narrow.compiled_out) == {"SVE, SME and KleidiAI kernels"}
+
+
+@pytest.mark.parametrize(
+    ("target", "reason"),
+    [
+        ("raspberry-pi-zero:raspberry-pi-os-12", "Debian has no arm-linux-gnueabihf system for this CPU"),
+        ("power9:rhel-9", "need 2.36"),
+        ("visionfive-2:ubuntu-24.04", "need 2.41"),
+        ("pynq-z2:pynq-2.6", "need 2.31"),
+        ("pynq-z2:ubuntu-20.04", "no recipe for numpy"),
+        ("pynq-z2:debian-13", "no recipe for torch on Python 3.13"),
+    ],
+)
+def test_what_cannot_be_built_is_refused_before_any_download(target, reason, tmp_path, monkeypatch):
+    monkeypatch.setenv("TORCHPORT_CACHE", str(tmp_path))
+    result = command("build", target, "--out", tmp_path / "dist")
+    assert_clear_error(result, 2, reason)
+    assert not list(tmp_path.glob("downloads/*"))
+
+
+@given(st.sampled_from(list(data.boards())), st.sampled_from(list(data.systems())), st.integers(6, 14))
+def test_a_stack_suits_the_targets_python_and_the_one_that_tests_it(board, system, minor):
+    try:
+        stack = stack_for(load_target(f"{board}:{system}", python=f"3.{minor}"), "torch")
+    except torchport.InputError as error:
+        assert error.hint
+        return
+    assert all(supports(recipe, python) for recipe in stack.recipes for python in (f"3.{minor}", stack.debian.python))
+    assert set(stack.install) <= set(delivered(stack))
+
+
+def test_an_old_image_hears_what_newer_ones_would_give():
+    plan = torchport.plan("pynq-z2:pynq-2.6")
+    assert "cp36" in plan.instructions
+    assert plan.advice == (
+        "PYNQ 2.7 would give torch 1.13.1, by a build.",
+        "PYNQ 3.1 would give torch 2.6.0, by a build.",
+    )
+    assert "PYNQ 2.7 would give torch 2.4.1, as an official wheel." in torchport.plan("ultra96v2:pynq-2.6").advice
+
+
+def test_a_plan_leaves_the_images_numpy_and_promises_no_unproven_build():
+    assert "numpy<2" in torchport.plan("pynq-z2:pynq-3.0").requirements
+    assert torchport.plan("zcu104:pynq-3.0", torch="2.6.0").action == "build"
+    assert any("can build torch 2.6.0" in line for line in torchport.plan("zcu104:pynq-3.0").advice)
+    for target in ("power9:debian-12", "visionfive-2:debian-13", "raspberry-pi-zero:debian-12"):
+        assert torchport.plan(target).action != "build"
