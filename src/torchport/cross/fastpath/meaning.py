@@ -20,7 +20,7 @@ from torchport.system.files import atomic_file, key_of, write_if_changed
 
 _UNOPTIMISED = ("-O0", "-g0", "-w", "-fno-color-diagnostics", "-fno-caret-diagnostics", "-ferror-limit=100")
 _EMIT_IR = ("-S", "-emit-llvm", "-Xclang", "-disable-llvm-passes", "-fdiscard-value-names")
-_REVISION = 2
+_REVISION = 3
 # The compiler's guards, and the standard library's objects such as the one that <iostream> puts in every file.
 _BOOKKEEPING = "^(_ZGV|__tls_guard|_ZStL|_ZNSt|_ZN<__gnu_cxx>)"
 
