@@ -3,6 +3,8 @@ from pathlib import Path
 
 import pytest
 
+from torchport.stages.output import read_lock
+
 
 @pytest.fixture(scope="session")
 def dist():
@@ -10,3 +12,14 @@ def dist():
     folder = Path(os.environ.get("TORCHPORT_DIST", "dist")).absolute()
     assert list(folder.glob("torch-*.whl")), f"build PyTorch into {folder} first, or set TORCHPORT_DIST"
     return folder
+
+
+@pytest.fixture(scope="session")
+def lock(dist):
+    return read_lock(dist / "torchport.lock")
+
+
+@pytest.fixture(scope="session")
+def target(lock):
+    """The words that name it in a command."""
+    return [lock.target.name, "--arch", lock.target.arch]

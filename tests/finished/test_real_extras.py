@@ -19,12 +19,11 @@ EXAMPLE = Path(__file__).parents[2] / "examples/box_filter"
 
 
 @pytest.fixture(scope="module")
-def outcomes(dist, tmp_path_factory):
-    out, finished = tmp_path_factory.mktemp("extras"), read_lock(dist / "torchport.lock")
-    version = finished.recipe_named("torch").recipe.version
-    torchport.build(finished.target, torch=version, extras=["torchaudio", EXAMPLE], out=out, fetch_only=True)
+def outcomes(lock, tmp_path_factory):
+    out, version = tmp_path_factory.mktemp("extras"), lock.recipe_named("torch").recipe.version
+    torchport.build(lock.target, torch=version, extras=["torchaudio", EXAMPLE], out=out, fetch_only=True)
     workspace = Workspace(read_lock(out / "torchport.lock"), Downloader(Cache.open(), Mirrors()))
-    assert all(workspace.is_built(each.recipe.name) for each in finished.recipes), "extras must not rebuild the rest"
+    assert all(workspace.is_built(each.recipe.name) for each in lock.recipes), "extras must not rebuild the rest"
     extras = [workspace.lock.recipe_named(name) for name in ("torchaudio", "box-filter")]
     for extra in extras:
         compile.compile_recipe(workspace, extra, 2, compile.Clock([extra], 2, ignore))

@@ -5,15 +5,15 @@ import shutil
 import zipfile
 from pathlib import Path
 
-from elftools.elf.elffile import ELFFile
-from helpers import TARGET, torchport
+from helpers import torchport
 
+from torchport.catalog import data
 from torchport.cross.gcc import write_gcc
 from torchport.cross.python import PythonHeaders
 from torchport.cross.toolchain import Toolchain
+from torchport.formats.elf import Elf
 from torchport.sources.download import Downloader
 from torchport.sources.mirrors import Mirrors
-from torchport.stages.output import read_lock
 from torchport.system import process
 from torchport.system.cache import Cache
 
@@ -51,8 +51,8 @@ except RuntimeError as error:
 """
 
 
-def test_an_extension_compiled_by_gcc_links_through_the_wheels_cmake_files_and_runs(dist, tmp_path):
-    lock, downloader = read_lock(dist / "torchport.lock"), Downloader(Cache.open(), Mirrors())
+def test_an_extension_compiled_by_gcc_links_through_the_wheels_cmake_files_and_runs(dist, lock, target, tmp_path):
+    downloader = Downloader(Cache.open(), Mirrors())
     tools = Toolchain.unpack(lock, downloader)
     write_gcc(tools, downloader, tmp_path)
     zipfile.ZipFile(next(dist.glob("torch-*.whl"))).extractall(tmp_path / "site")
@@ -68,24 +68,24 @@ def test_an_extension_compiled_by_gcc_links_through_the_wheels_cmake_files_and_r
     options = [f"-D{name}={value}" for name, value in settings.items()]
     process.output_of([tools.tool("cmake"), "-G", "Ninja", "-B", "out", *options], cwd=tmp_path)
     process.output_of([tools.tool("ninja")], cwd=tmp_path / "out")
-    result = torchport("run", TARGET, "--with", dist, "--", "python", "-c", SCRIPT, cwd=tmp_path / "out")
+    result = torchport("run", *target, "--with", dist, "--", "python", "-c", SCRIPT, cwd=tmp_path / "out")
     assert result.stdout == "[4.0, 2.0, 0.0]\none dimension, please\n", result.stderr
 
 
-def test_binaries_are_stripped_and_do_not_name_the_cache(dist):
-    cache = str(Cache.open().root).encode()
+def test_binaries_are_stripped_and_do_not_name_the_cache(dist, lock):
+    cache, machine = str(Cache.open().root).encode(), data.architectures()[lock.target.arch].elf
     for path in dist.glob("*linux*.whl"):
         with zipfile.ZipFile(path) as wheel:
             assert any("/licenses/LICENSE" in name for name in wheel.namelist())
             for name in wheel.namelist():
-                data = wheel.read(name)
-                assert cache not in data, name
-                if data.startswith(b"\x7fELF"):
-                    elf = ELFFile(io.BytesIO(data))
-                    assert elf["e_machine"] == "EM_ARM" and elf.get_section_by_name(".symtab") is None, name
+                content = wheel.read(name)
+                assert cache not in content, name
+                if content.startswith(b"\x7fELF"):
+                    elf = Elf(io.BytesIO(content))
+                    assert elf.machine == machine and not elf.section(".symtab"), name
 
 
-def test_the_digit_example_learns(dist, tmp_path):
+def test_the_digit_example_learns(dist, target, tmp_path):
     shutil.copy(Path(__file__).parents[2] / "examples/train_digits.py", tmp_path)
-    result = torchport("run", TARGET, "--with", dist, "--", "python", "train_digits.py", cwd=tmp_path)
+    result = torchport("run", *target, "--with", dist, "--", "python", "train_digits.py", cwd=tmp_path)
     assert result.returncode == 0 and "epoch 4" in result.stdout, result.stdout + result.stderr

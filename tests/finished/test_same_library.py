@@ -10,7 +10,6 @@ from torchport.cross.workspace import Workspace, run_hook
 from torchport.formats.ninja import read_graph
 from torchport.sources.download import Downloader
 from torchport.sources.mirrors import Mirrors
-from torchport.stages.output import read_lock
 from torchport.system import host, process
 from torchport.system.cache import Cache
 from torchport.system.files import copy_file
@@ -20,8 +19,8 @@ KINDS = ("fastpath/*.cpp.o", "ATen/RegisterSparse*.o", "S[cp]*.DEFAULT.cpp.o", "
 LIBRARIES = ("c10", "torch_cpu", "torch_python")
 
 
-def test_a_sample_compiled_in_another_folder_links_to_the_same_libraries(dist, tmp_path):
-    workspace = Workspace(read_lock(dist / "torchport.lock"), Downloader(Cache.open(), Mirrors()))
+def test_a_sample_compiled_in_another_folder_links_to_the_same_libraries(lock, tmp_path):
+    workspace = Workspace(lock, Downloader(Cache.open(), Mirrors()))
     locked = workspace.lock.recipe_named("torch")
     first = workspace.work_folder(locked) / "out"
     job = workspace.job_in(locked, tmp_path / "another/work/folder", host.cores())

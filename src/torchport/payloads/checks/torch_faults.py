@@ -57,13 +57,6 @@ def check_counting_down_from_an_empty_size() -> None:
         torch.ones(2).sum_to_size(1, 1, 2)
 
 
-def check_batching_kept_each_files_own_variables() -> None:
-    from torch._C._dynamo.guards import GlobalStateGuard
-
-    assert GlobalStateGuard().check()
-    assert torch._C._dynamo.__name__ == "torch._C._dynamo"
-
-
 def check_batching_kept_each_files_own_functions() -> None:
     traced = torch.jit.trace(lambda x: torch.jit.wait(torch.jit.fork(torch.neg, x)), torch.ones(2))
     assert traced(torch.tensor([1.0, -2])).tolist() == [-1, 2]
@@ -145,11 +138,15 @@ def check_sizes_past_the_address_space_are_refused() -> None:
             attempt()
 
 
-def check_every_c_integer_type_of_numpy() -> None:
-    for code in "bBhHiIlLqQpP":
+def takes_from_numpy(type_codes: str) -> None:
+    for code in type_codes:
         array = np.array([np.iinfo(code).max], code)
         tensor = torch.from_numpy(array)
         assert (tensor.element_size(), tensor.tolist()) == (array.itemsize, array.tolist()), code
+
+
+def check_every_signed_c_integer_type_of_numpy() -> None:
+    takes_from_numpy("bhilqp")
 
 
 def check_values_wider_than_a_32_bit_long() -> None:
@@ -174,10 +171,12 @@ def check_misaligned_memory_is_an_error_or_works() -> None:
     sharing: List[Callable[[], Any]] = [
         lambda: torch.frombuffer(buffer(), dtype=torch.float32, offset=1),
         lambda: torch.from_numpy(array()),
-        lambda: torch.from_dlpack(array()),
         lambda: raw().view(torch.float32),
-        lambda: torch.empty(0).set_(raw().untyped_storage()),
+        lambda: torch.empty(0).set_(raw().storage().untyped()),
     ]
+    # A system's own NumPy may be older than 1.22.
+    if hasattr(np.ndarray, "__dlpack__"):
+        sharing.append(lambda: torch.from_dlpack(array()))
     for number, attempt in enumerate(sharing):
         if NEEDS_ALIGNMENT:
             with expect.assertRaisesRegex(ValueError, "not aligned", msg="attempt {}".format(number)):

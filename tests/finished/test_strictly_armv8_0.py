@@ -1,0 +1,84 @@
+"""QEMU traps only what the tests reach. This reads every instruction, with a disassembler that knows only ARMv8.0."""
+
+import bisect
+import re
+import subprocess
+import zipfile
+
+import pytest
+
+from torchport.cross.toolchain import Toolchain
+from torchport.cross.workspace import Workspace
+from torchport.formats.elf import is_elf
+from torchport.sources.download import Downloader
+from torchport.sources.mirrors import Mirrors
+from torchport.system import process
+from torchport.system.cache import Cache
+from torchport.system.files import files_under
+
+# XNNPACK names each kernel for the feature that it asks cpuinfo about before choosing it.
+CHOSEN_AT_RUN_TIME = re.compile(r"xnn_\w+_ukernel\w*__\w*neon(dot|i8mm|fp16arith|bf16)\w*")
+# The compilers' atomic helpers load a flag, and skip the new instruction unless it is set.
+HAS_ATOMICS_CHECK = re.compile(r"ldrb\s+(w1[67]), .*cbz\s+\1, ", re.S)
+
+
+@pytest.fixture(scope="module")
+def workspace(lock):
+    if lock.target.arch != "aarch64":
+        pytest.skip("these wheels are not for aarch64")
+    return Workspace(lock, Downloader(Cache.open(), Mirrors()))
+
+
+@pytest.fixture(scope="module")
+def tools(workspace):
+    return Toolchain.unpack(workspace.lock, workspace.downloader)
+
+
+def unchecked_addresses(tools, binary):
+    command = [tools.tool("llvm-objdump"), "-d", "--no-show-raw-insn", "--mcpu=generic", "--mattr=+v8a", binary]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as objdump:
+        found = subprocess.run(["grep", "-B4", "<unknown>$"], stdin=objdump.stdout, capture_output=True)
+    assert objdump.returncode == 0
+    lines = found.stdout.decode().splitlines()
+    return [
+        int(line.partition(":")[0], 16)
+        for number, line in enumerate(lines)
+        if line.endswith("<unknown>") and not HAS_ATOMICS_CHECK.search("\n".join(lines[max(0, number - 4) : number]))
+    ]
+
+
+def functions_at(tools, binary, addresses):
+    listing = process.output_of([tools.tool("llvm-nm"), "--numeric-sort", "--defined-only", binary])
+    symbols = [(int(start, 16), name) for start, kind, name in map(str.split, listing.splitlines()) if kind in "tTwW"]
+    return {symbols[bisect.bisect(symbols, (address, "~")) - 1][1] for address in addresses}
+
+
+@pytest.mark.parametrize(
+    ("flags", "expression", "is_found"),
+    [
+        (["-march=armv8.1-a"], "__atomic_fetch_add(p, 1, 5)", True),
+        (["-march=armv8.2-a+dotprod"], '({ __asm__("sdot v0.4s, v1.16b, v2.16b"); 0; })', True),
+        (["-march=armv8.2-a+sve"], '({ __asm__("ptrue p0.b"); 0; })', True),
+        ([], "__atomic_fetch_add(p, 1, 5)", False),
+    ],
+)
+def test_newer_instructions_are_found_unless_checked_for(tools, tmp_path, flags, expression, is_found):
+    (tmp_path / "f.c").write_text(f"int f(int *p) {{ return {expression}; }}")
+    process.output_of([*tools.compiler("clang", tmp_path), *flags, "-O2", "-shared", "f.c", "-o", "f.so"], cwd=tmp_path)
+    found = unchecked_addresses(tools, tmp_path / "f.so")
+    assert functions_at(tools, tmp_path / "f.so", found) == ({"f"} if is_found else set())
+
+
+def test_every_newer_instruction_is_behind_a_check(dist, workspace, tools, tmp_path):
+    for path in dist.glob("*aarch64.whl"):
+        with zipfile.ZipFile(path) as wheel:
+            wheel.extractall(tmp_path)
+    binaries = {path.name: path for path in files_under(tmp_path) if is_elf(path)}
+    assert any(name.startswith("libopenblas") for name in binaries)
+    # Before it was stripped, since only its kernels' names tell them from other code.
+    del binaries["libtorch_cpu.so"]
+    with_symbols = workspace.prefix("torch") / "site/torch/lib/libtorch_cpu.so"
+
+    assert [name for name, path in binaries.items() if unchecked_addresses(tools, path)] == []
+    functions = functions_at(tools, with_symbols, unchecked_addresses(tools, with_symbols))
+    assert [name for name in functions if not CHOSEN_AT_RUN_TIME.fullmatch(name)] == []
