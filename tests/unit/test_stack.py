@@ -104,3 +104,9 @@ def test_a_plan_leaves_the_images_numpy_and_promises_no_unproven_build():
     assert any("can build torch 2.6.0" in line for line in torchport.plan("zcu104:pynq-3.0").advice)
     for target in ("power9:debian-12", "visionfive-2:debian-13", "raspberry-pi-zero:debian-12"):
         assert torchport.plan(target).action != "build"
+
+
+def test_a_plan_says_when_its_recipe_is_only_a_trial():
+    older, newer = torchport.plan("pynq-z2:pynq-2.7"), torchport.plan("pynq-z2:debian-11")
+    assert "torch-1.13.1 has never been built to its end" in older.advice[0]
+    assert (older.action, older.confirmed, newer.confirmed) == ("build", False, True)

@@ -110,6 +110,8 @@ class Recipe:
     compiled_out: tuple[str, ...] = ()
     wheel: WheelInfo | None = None
     cost: Cost = Cost()
+    trial: bool = False
+    """Its whole build has not been shown to work."""
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"\w[\w.+!-]*", self.label):
@@ -119,6 +121,10 @@ class Recipe:
     @property
     def label(self) -> str:
         return f"{self.name}-{self.version}"
+
+    @property
+    def caution(self) -> str | None:
+        return f"The recipe for {self.label} has never been built to its end, and may fail." if self.trial else None
 
     @property
     def need_names(self) -> list[str]:

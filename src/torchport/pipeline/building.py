@@ -67,6 +67,8 @@ def build(
 
     if locked.instruction_set.trial and not stop_after:
         cache.listener(Note("For this CPU, PyTorch is proven only as far as --preflight. The whole build may fail."))
+    for caution in filter(None, (each.recipe.caution for each in pending)):
+        cache.listener(Note(caution))
     neighbour = stand_in.lock_of(locked)
     for each_lock in filter(None, (locked, neighbour)):
         fetch.fetch(each_lock, downloader)

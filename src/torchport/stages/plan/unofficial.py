@@ -25,6 +25,7 @@ def build_plan(version: str, target: Target, sdk: bool, as_typed: str) -> Plan |
         return [Reason("no-wheel", "torchport's build for this CPU is proven only as far as --preflight")]
     shown = {recipe.name: f"{recipe.name}=={recipe.version}" for recipe in stack.recipes}
     shown |= {name: requirement for name, (_, requirement) in kept_packages(target).items()}
+    cautions = tuple(recipe.caution for recipe in stack.recipes if recipe.caution)
     return Plan(
         action="build",
         torch=version,
@@ -32,6 +33,8 @@ def build_plan(version: str, target: Target, sdk: bool, as_typed: str) -> Plan |
         requirements=tuple(shown[name] for name in ("torch", "torchvision", "numpy", "pillow") if name in shown),
         command=f"torchport build {as_typed} --torch {version} --out dist",
         instructions=IN_THE_WHEEL if sdk else None,
+        advice=cautions,
+        confirmed=not cautions,
     )
 
 
