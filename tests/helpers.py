@@ -4,6 +4,7 @@ import hashlib
 import http.server
 import io
 import os
+import signal
 import subprocess
 import sys
 import tarfile
@@ -19,6 +20,11 @@ def torchport(*words, env=None, prefix=(), cwd=None):
     command = [*prefix, *TORCHPORT, *map(str, words)]
     environment = {**os.environ, **{name: str(value) for name, value in (env or {}).items()}}
     return subprocess.run(command, env=environment, cwd=cwd, capture_output=True, text=True, stdin=subprocess.DEVNULL)
+
+
+def heed_ctrl_c():
+    """A shell starts background jobs with it ignored."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
 def assert_clear_error(result, status, *words):

@@ -5,7 +5,7 @@ import time
 import zipfile
 
 import pytest
-from helpers import TARGET, TORCHPORT, assert_clear_error
+from helpers import TARGET, TORCHPORT, assert_clear_error, heed_ctrl_c
 from tiny_project import write_recipe
 
 
@@ -17,8 +17,7 @@ def start(tiny, out):
         stdout=subprocess.DEVNULL,
         stderr=subprocess.PIPE,
         text=True,
-        # A shell starts background jobs with Ctrl-C ignored.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        preexec_fn=heed_ctrl_c,
     )
 
 

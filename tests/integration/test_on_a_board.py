@@ -16,7 +16,7 @@ from types import SimpleNamespace
 
 import pytest
 from disk_images import bare_machine
-from helpers import TARGET, TORCHPORT, assert_clear_error, command
+from helpers import TARGET, TORCHPORT, assert_clear_error, command, heed_ctrl_c
 from loopback_ssh import ssh_server
 from small_wheels import checks_that, pure_wheel
 
@@ -116,7 +116,8 @@ def test_an_interruption_ends_the_check_and_removes_the_folder(here, tmp_path, w
     started = tmp_path / "started"
     hangs = f"import os, time; os.symlink(str(os.getpid()), {str(started)!r}); time.sleep(600)"
     pure_wheel(tmp_path, "pillow", "11.3.0", {"PIL/__init__.py": hangs})
-    with subprocess.Popen([*TORCHPORT, "test", tmp_path, *here.words], start_new_session=True) as test:
+    words = [*TORCHPORT, "test", tmp_path, *here.words]
+    with subprocess.Popen(words, start_new_session=True, preexec_fn=heed_ctrl_c) as test:
         while not started.is_symlink():
             assert test.poll() is None
             time.sleep(0.05)
