@@ -25,7 +25,7 @@ def test_a_library_fails_with_each_page_that_is_larger_than_it_was_linked_for(ti
 
     result = tiny.run("test", tmp_path, "--target", "zcu104:debian-11", "--allow-unisolated", "--json")
     failed = checks_that("failed", result)
-    assert list(failed) == ["pages_of_64k.every_library_loads", "pages_of_64k.small_imports"]
+    assert list(failed) == ["pages_of_64k.small_imports", "pages_of_64k.every_library_loads"]
     assert "not page-aligned" in failed["pages_of_64k.small_imports"]
     assert {"pages_of_4k.small_imports", "pages_of_16k.small_imports"} <= set(checks_that("passed", result))
 
