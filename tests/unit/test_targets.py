@@ -1,10 +1,14 @@
 import contextlib
+import os
+import subprocess
+from dataclasses import replace
 
 import pytest
-from helpers import TARGET, assert_clear_error, command
+from helpers import TARGET, TORCHPORT, assert_clear_error, command
 from hypothesis import given
 from hypothesis import strategies as st
 
+import torchport
 from torchport import InputError
 from torchport.catalog import data
 from torchport.catalog.cpus import emulation_of
@@ -111,3 +115,20 @@ def test_the_emulated_cpu_has_canaries_on_both_sides():
     emulation = emulation_of("cortex-a9", "armv7l", 2)
     assert set(emulation.has) == {"neon"} and {"vfpv4", "idiva"} <= set(emulation.lacks)
     assert emulation.cpuinfo.count("CPU part\t: 0xc09") == 2
+
+
+@pytest.mark.parametrize(
+    ("options", "words"), [({}, ""), ({"arch": "armv7l", "python": "3.10"}, " --python 3.10 --arch armv7l")]
+)
+def test_a_target_that_was_not_typed_is_named_in_commands(options, words):
+    target = load_target("raspberry-pi-3:debian-11", **options)
+    assert f"build raspberry-pi-3:debian-11{words} --torch" in torchport.plan(target, torch="2.6.0").command
+    assert "build TARGET --torch" in torchport.plan(replace(target, cores=1), torch="2.6.0").command
+
+
+def test_output_that_nobody_reads_ends_quietly():
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer) as output:
+        result = subprocess.run([*TORCHPORT, "targets"], stdout=output, stderr=subprocess.PIPE)
+    assert (result.returncode, result.stderr) == (141, b"")

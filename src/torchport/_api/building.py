@@ -80,5 +80,5 @@ def build(
             stop_after=stop_after,
             helpers=helpers,
             root=Path(root) if root else None,
-            as_typed=as_typed(target, python, arch),
+            as_typed=as_typed(target or locked.target, python, arch),
         )

@@ -13,6 +13,7 @@ from torchport.errors import InputError, disk_full
 from torchport.events import Listener, ignore
 
 if TYPE_CHECKING:
+    from torchport.model.target import Target
     from torchport.system.cache import Cache
 
 
@@ -49,6 +50,9 @@ def check_jobs(jobs: int | None) -> None:
         raise InputError(f"Cannot run {jobs} jobs at once.", "Give 1 or more, or leave it to torchport.")
 
 
-def as_typed(target: object, python: str | None, arch: str | None) -> str:
+def as_typed(target: str | Path | Target, python: str | None, arch: str | None) -> str:
+    from torchport.catalog.targets import words_for
+
+    name = [str(target)] if isinstance(target, str | Path) else words_for(target) or ["TARGET"]
     words = [word for flag, value in (("--python", python), ("--arch", arch)) if value for word in (flag, value)]
-    return shlex.join([str(target) if isinstance(target, str | Path) else "TARGET", *words])
+    return shlex.join([*name, *words])

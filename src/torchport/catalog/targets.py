@@ -1,5 +1,7 @@
 """From what the user typed to a target."""
 
+import contextlib
+import itertools
 import os
 import re
 from collections.abc import Sequence
@@ -33,6 +35,15 @@ def load_target(
     return complete(
         replace(target, arch=arch or target.arch, gpus=given or target.gpus, driver=driver or target.driver)
     )
+
+
+def words_for(target: Target) -> list[str] | None:
+    """The shortest way to give it on a command line, if the catalog has it."""
+    for python, arch in itertools.product((None, target.python), (None, target.arch)):
+        with contextlib.suppress(InputError):
+            if target.board and target.system and load_target(target.name, python=python, arch=arch) == target:
+                return [target.name, *(["--python", python] if python else []), *(["--arch", arch] if arch else [])]
+    return None
 
 
 def with_python(target: Target, python: str) -> Target:
