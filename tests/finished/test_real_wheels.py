@@ -74,9 +74,11 @@ def test_an_extension_compiled_by_gcc_links_through_the_wheels_cmake_files_and_r
 
 def test_binaries_are_stripped_and_do_not_name_the_cache(dist, lock):
     cache, machine = str(Cache.open().root).encode(), data.architectures()[lock.target.arch].elf
+    # The user's own project need not have a licence.
+    own = [each.recipe.name.replace("-", "_") for each in lock.recipes if each.recipe.project]
     for path in dist.glob("*linux*.whl"):
         with zipfile.ZipFile(path) as wheel:
-            assert any("/licenses/LICENSE" in name for name in wheel.namelist())
+            assert path.name.partition("-")[0] in own or any("/licenses/LICENSE" in name for name in wheel.namelist())
             for name in wheel.namelist():
                 content = wheel.read(name)
                 assert cache not in content, name

@@ -16,8 +16,10 @@ from torchport.system import process
 from torchport.system.cache import Cache
 from torchport.system.files import files_under
 
-# XNNPACK names each kernel for the feature that it asks cpuinfo about before choosing it.
-CHOSEN_AT_RUN_TIME = re.compile(r"xnn_\w+_ukernel\w*__\w*neon(dot|i8mm|fp16arith|bf16)\w*")
+# XNNPACK names each kernel for the feature that it asks cpuinfo about before choosing it. PyTorch asks for its one.
+CHOSEN_AT_RUN_TIME = re.compile(
+    r"xnn_\w+_ukernel\w*__\w*neon(dot|i8mm|fp16arith|bf16)\w*|_ZN2at\w+_fp32_arith_bfdot\w+"
+)
 # The compilers' atomic helpers load a flag, and skip the new instruction unless it is set.
 HAS_ATOMICS_CHECK = re.compile(r"ldrb\s+(w1[67]), .*cbz\s+\1, ", re.S)
 
@@ -74,11 +76,13 @@ def test_every_newer_instruction_is_behind_a_check(dist, workspace, tools, tmp_p
         with zipfile.ZipFile(path) as wheel:
             wheel.extractall(tmp_path)
     binaries = {path.name: path for path in files_under(tmp_path) if is_elf(path)}
-    assert any(name.startswith("libopenblas") for name in binaries)
-    # Before it was stripped, since only its kernels' names tell them from other code.
+    # These two are read as they were before stripping: only symbols tell kernels from other code, and the
+    # constants in OpenBLAS's assembly from instructions.
+    (openblas,) = [name for name in binaries if name.startswith("libopenblas")]
+    binaries[openblas] = workspace.prefix("openblas") / "lib/libopenblas.so.0"
     del binaries["libtorch_cpu.so"]
-    with_symbols = workspace.prefix("torch") / "site/torch/lib/libtorch_cpu.so"
+    torch = workspace.prefix("torch") / "site/torch/lib/libtorch_cpu.so"
 
-    assert [name for name, path in binaries.items() if unchecked_addresses(tools, path)] == []
-    functions = functions_at(tools, with_symbols, unchecked_addresses(tools, with_symbols))
+    functions = functions_at(tools, torch, unchecked_addresses(tools, torch))
     assert [name for name in functions if not CHOSEN_AT_RUN_TIME.fullmatch(name)] == []
+    assert [name for name, path in binaries.items() if unchecked_addresses(tools, path)] == []

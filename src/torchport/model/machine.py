@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-Proof = Literal["planned", "preflight only", "built", "run under QEMU"]
+Proof = Literal["planned", "small extension only", "preflight only", "built", "run under QEMU"]
 
 
 @dataclass(frozen=True)
@@ -109,7 +109,7 @@ class InstructionSet:
     sysroot_extras: tuple[str, ...] = ()
     """Debian packages beyond the C and C++ libraries."""
     trial: bool = False
-    """Only small packages and PyTorch's preflight have been built for it."""
+    """Only a small extension has been built for it."""
 
 
 @dataclass(frozen=True)

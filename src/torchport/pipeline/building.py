@@ -66,7 +66,7 @@ def build(
     )
 
     if locked.instruction_set.trial and not stop_after:
-        cache.listener(Note("For this CPU, PyTorch is proven only as far as --preflight. The whole build may fail."))
+        cache.listener(Note("PyTorch has never been built for this CPU, and may fail. Try --preflight first."))
     for caution in filter(None, (each.recipe.caution for each in pending)):
         cache.listener(Note(caution))
     neighbour = stand_in.lock_of(locked)
