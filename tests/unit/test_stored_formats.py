@@ -9,6 +9,7 @@ from helpers import assert_clear_error, command
 from torchport.catalog.targets import load_target
 from torchport.formats.records import from_stored, read_json, to_json
 from torchport.model.lock import Lock
+from torchport.model.report import Report
 
 FOLDERS = sorted(Path(__file__).parents[1].glob("data/format-*"))
 
@@ -21,8 +22,8 @@ def holds(new, old):
 
 @pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
 def test_it_opens_whole(folder):
-    path = folder / "torchport.lock"
-    assert holds(json.loads(to_json(from_stored(read_json(path), Lock, path))), read_json(path))
+    for path, kind in ((folder / "torchport.lock", Lock), (folder / "report.json", Report)):
+        assert holds(json.loads(to_json(from_stored(read_json(path), kind, path))), read_json(path))
     assert load_target(folder / "target.toml").name == "zcu104:debian-11"
 
 

@@ -132,7 +132,7 @@ def explain(
     def planner(machine: Target, torch: str | None) -> Plan:
         from torchport.stages.plan.choose import make_plan
 
-        return make_plan(machine, torch, as_typed=as_typed(target, python, arch))
+        return make_plan(machine, torch, as_typed=as_typed(target or machine, python, arch))
 
     machine = load_target(target, python=python, arch=arch, gpus=gpus, driver=driver) if target else None
     if not isinstance(log, Path):
