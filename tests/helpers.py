@@ -68,6 +68,11 @@ class _Quiet(http.server.SimpleHTTPRequestHandler):
     def log_message(self, *_):
         pass
 
+    def handle(self):
+        # A client may hang up on a large file, and the traceback would land in what `command` captures.
+        with contextlib.suppress(ConnectionError):
+            super().handle()
+
 
 @contextlib.contextmanager
 def serving(folder):
