@@ -54,3 +54,10 @@ def test_a_python_that_cannot_be_run_is_compiled_for_and_said_to_be_untested(tin
     assert [with_root.strip(), on_board.strip()] == not_run["commands"]
     assert shlex.split(on_board)[1:] == ["test", "dist", "--target", "pynq-z2:pynq-3.0", "--on", "ssh://BOARD"]
     assert_clear_error(tiny.run(*shlex.split(with_root)[1:], cwd=tmp_path), 2, "IMAGE")
+
+
+@pytest.mark.trial
+@pytest.mark.parametrize("target", ["raspberry-pi-zero:debian-12", "power8:debian-12", "visionfive-2:debian-13"])
+def test_a_newer_debian_has_every_input_of_pytorch(tiny, tmp_path, target):
+    result = tiny.run("build", target, "--torch", "2.6.0", "--fetch-only", "--out", tmp_path)
+    assert result.returncode == 0, result.stderr
