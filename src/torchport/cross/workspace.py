@@ -133,9 +133,10 @@ class Workspace:
             log=BuildLog(self.cache.root / "logs" / f"{work.name}.log", locked.recipe.label),
             farm=self.farm,
         )
-        libraries = ":".join(f"{prefix}/lib" for prefix in job.needs.values())
+        # The sysroot's by their full paths: under QEMU, the loader can take its own folders for missing.
+        libraries = [*(prefix / "lib" for prefix in job.needs.values()), *toolchain.library_folders(toolchain.sysroot)]
         qemu = Emulator.unpack(lock.testbed, downloader).command(lock.baseline.model, toolchain.sysroot)
-        write_launcher(job.emulator, [*qemu, *(["-E", f"LD_LIBRARY_PATH={libraries}"] if libraries else [])])
+        write_launcher(job.emulator, [*qemu, "-E", "LD_LIBRARY_PATH=" + ":".join(map(str, libraries))])
         write_if_changed(job.cpuinfo, lock.baseline.cpuinfo)
         job.binary.mkdir(exist_ok=True)
         return job
