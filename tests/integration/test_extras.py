@@ -20,6 +20,7 @@ from torchport.sources.download import Downloader
 from torchport.sources.mirrors import Mirrors
 from torchport.stages import compile, pack
 from torchport.stages.extras import project_files
+from torchport.stages.extras.project import Basis, read_project
 from torchport.stages.output import read_lock
 from torchport.system.cache import Cache
 from torchport.system.files import files_under, remove
@@ -254,3 +255,18 @@ def test_products_and_ignored_files_are_no_part_of_a_project(tmp_path):
         file.truncate(201 << 20)
     with pytest.raises(torchport.InputError, match="200 MB"):
         project_files.hash_project(project, tmp_path / "cache")
+
+
+@pytest.mark.parametrize(
+    ("versions", "folder"),
+    [
+        ({"numpy-headers": "2.0.2", "numpy": "2.2.6"}, "{needs[numpy-headers]}/site/numpy/_core/include"),
+        ({"numpy": "1.26.4"}, "{needs[numpy]}/site/numpy/core/include"),
+    ],
+)
+def test_numpys_headers_are_those_that_pytorch_was_built_with(tmp_path, versions, folder):
+    module = 'CppExtension("ops", ["ops.cpp"], include_dirs=[__import__("numpy").get_include()])'
+    basis = Basis("3.10", "armv7l", {"torch": "2.6.0", **versions}, ())
+    recipe = read_project(small_project(tmp_path, module), basis, Downloader(Cache.open(), Mirrors()))
+    assert f"-isystem{folder}" in recipe.extensions[0].flags
+    assert recipe.needs == ("torch", next(iter(versions)))

@@ -111,9 +111,9 @@ def _find_python(job: Job) -> str:
     headers = {"Module": job.python.include}
     if job.host:
         settings |= {"Python_EXECUTABLE": job.host / "bin/python3", "Python_Interpreter_FOUND": "TRUE"}
-    if "numpy" in job.needs:
-        headers["NumPy"] = next(job.needs["numpy"].glob("site/numpy/*core/include"))
-        settings |= {"Python_NumPy_INCLUDE_DIRS": headers["NumPy"], "Python_NumPy_FOUND": "TRUE"}
+    if numpy := [path for prefix in job.needs.values() for path in prefix.glob("site/numpy/*core/include")]:
+        headers["NumPy"] = numpy[0]
+        settings |= {"Python_NumPy_INCLUDE_DIRS": numpy[0], "Python_NumPy_FOUND": "TRUE"}
     interpreter = (
         "if(Python_Interpreter_FOUND AND NOT TARGET Python::Interpreter)\n"
         "  add_executable(Python::Interpreter IMPORTED)\n"

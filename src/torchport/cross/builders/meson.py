@@ -53,6 +53,9 @@ def compile_all(job: Job, on_fraction: OnFraction) -> None:
 
 
 def install(job: Job, prefix: Path) -> None:
+    """Meson installs all or nothing, so a recipe with `targets` takes its files through `packages` and hooks."""
+    if job.recipe.targets:
+        return
     staged = empty_folder(job.work / "install")
     job.run([*_meson(job), "install", "-C", job.binary, "--no-rebuild", "--quiet", "--destdir", staged])
     shutil.copytree(staged / _SITE.lstrip("/"), prefix / "site", dirs_exist_ok=True)

@@ -126,7 +126,7 @@ class Translator:
         if re.search(r"[\r\n\0]", word):
             raise InputError(f"{self.folder} has a line break in the flag {word!r}.", "Correct its setup.py.")
         word = _literal(word).replace(_literal(str(self.copy)), "{source}/project")
-        return re.sub(re.escape(_literal(str(self.needs))) + r"/(\w+)", r"{needs[\1]}", word)
+        return re.sub(re.escape(_literal(str(self.needs))) + r"/([\w-]+)", r"{needs[\1]}", word)
 
     def _absolute(self, name: str) -> Path:
         return Path(os.path.normpath(self.copy / name))
