@@ -52,7 +52,7 @@ class Cost:
     job_mb: int = 300
     disk_mb: int = 50
     steps: int = 0
-    """The lines that a Makefile prints, for progress."""
+    """How often a Makefile runs the compiler, for progress."""
     weights: dict[str, float] = field(default_factory=dict)
     """Relative costs of Ninja's outputs, by the first pattern that matches."""
 

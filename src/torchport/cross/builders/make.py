@@ -19,14 +19,14 @@ def compile_fragile(job: Job) -> None:
 
 
 def compile_all(job: Job, on_fraction: OnFraction) -> None:
-    lines = itertools.count(1)
-    job.run(
-        [*_make(job), *job.recipe.targets],
-        cwd=job.source,
-        # With no dependency files, ccache would preprocess everything a second time.
-        env={"CCACHE_DISABLE": "1"},
-        on_line=lambda _: on_fraction(min(1, next(lines) / max(job.recipe.cost.steps, 1))),
-    )
+    compiles = itertools.count(1)
+
+    def advance(line: str) -> None:
+        if line.startswith((str(job.cc), str(job.cxx))):
+            on_fraction(min(1, next(compiles) / max(job.recipe.cost.steps, 1)))
+
+    # With no dependency files, ccache would preprocess everything a second time.
+    job.run([*_make(job), *job.recipe.targets], cwd=job.source, env={"CCACHE_DISABLE": "1"}, on_line=advance)
 
 
 def install(job: Job, prefix: Path) -> None:
