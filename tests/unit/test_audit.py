@@ -39,6 +39,24 @@ def test_a_good_wheel(tmp_path):
     assert found(tmp_path, A53) == ("runs", {})
 
 
+@pytest.mark.parametrize(
+    ("system", "flags", "triple", "codes"),
+    [
+        ("debian-12", 0x200, "gnueabi", set()),
+        ("debian-12", 0x400, "gnueabi", {"wrong-architecture"}),
+        ("debian-12", 0x200, "gnueabihf", {"extension-suffix"}),
+        ("raspberry-pi-os-12", 0x400, "gnueabihf", set()),
+        ("raspberry-pi-os-12", 0x200, "gnueabihf", {"wrong-architecture"}),
+    ],
+)
+def test_the_system_decides_how_armv6_passes_floats(tmp_path, system, flags, triple, codes):
+    module = bytearray(library("armv7l"))
+    module[36:40] = flags.to_bytes(4, "little")
+    files = {f"torch/_C.cpython-311-arm-linux-{triple}.so": bytes(module)}
+    path = wheel(tmp_path, "torch-2.0.0-cp311-cp311-linux_armv6l.whl", files)
+    assert set(found(path, f"raspberry-pi-zero:{system}")[1]) == codes
+
+
 def test_every_problem_at_once(tmp_path):
     stale = library(
         "armv7l",

@@ -13,7 +13,7 @@ from elftools.elf.elffile import ELFFile
 
 DAMAGED = (ELFError, ConstructError, struct.error, ValueError, OverflowError, AssertionError, MemoryError, OSError)
 _EXECUTABLE = 4
-_SOFT_FLOAT = 0x200
+_ARM_PORTS = {0x200: "armel", 0x400: "armhf"}
 _FUNCTION = 2
 _FATBIN_MAGIC = 0xBA55ED50
 
@@ -38,7 +38,8 @@ class Elf:
         self.byte_order = "little" if self._elf.little_endian else "big"
         self.machine: int = struct.unpack(self._order + "H", self.read(18, 2))[0]
         self.is_loadable = self._elf["e_type"] in ("ET_DYN", "ET_EXEC")
-        self.soft_float = self._elf["e_machine"] == "EM_ARM" and bool(self._elf["e_flags"] & _SOFT_FLOAT)
+        self.arm_port = _ARM_PORTS.get(self._elf["e_flags"] & 0x600) if self._elf["e_machine"] == "EM_ARM" else None
+        """How 32-bit Arm code passes floats, if it says."""
 
     def read(self, offset: int, size: int) -> bytes:
         self._file.seek(offset)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from torchport.catalog import data
+from torchport.catalog.buildable import triple_of
 from torchport.errors import InputError
 from torchport.formats.elf import DAMAGED, Elf
 from torchport.formats.versions import is_older, minor, numbers, runs_on_gpu
@@ -78,8 +79,8 @@ def _machine(elf: Elf, target: Target) -> Iterator[Said]:
         )
         advice = "`torchport plan`, with --sdk for libtorch, finds the right one"
         yield "wrong-architecture", "error", f"it is compiled for {name}, and the target is {target.arch}. {advice}"
-    elif elf.soft_float:
-        yield "wrong-architecture", "error", "it passes floats in integer registers (armel), and the target is armhf"
+    elif elf.arm_port not in (None, port := "armhf" if triple_of(target).endswith("hf") else "armel"):
+        yield "wrong-architecture", "error", f"it passes floats as {elf.arm_port} does, and the target is {port}"
 
 
 def _versions(elf: Elf, target: Target) -> Iterator[Said]:
@@ -113,7 +114,7 @@ def _loading(file: str, elf: Elf, needed: list[str], target: Target) -> Iterator
         yield "missing-library", "error", f"it calls {wanted[0]}, but is not linked with libatomic"
     if target.python and (suffix := re.search(r"\.cpython-[\w-]+\.so$", file)):
         version = minor(target.python).replace(".", "") + ("m" if is_older(target.python, "3.8") else "")
-        looked_for = f".cpython-{version}-{data.architectures()[target.arch or ''].triple}.so"
+        looked_for = f".cpython-{version}-{triple_of(target)}.so"
         if suffix[0] != looked_for:
             same_python = suffix[0].startswith(f".cpython-{version}-")
             message = f"the target's Python looks for the suffix {looked_for}, so it will not find this module"
