@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from torchport.catalog.targets import words_for
 from torchport.stages.output import read_lock
 
 
@@ -22,4 +23,4 @@ def lock(dist):
 @pytest.fixture(scope="session")
 def target(lock):
     """The words that name it in a command."""
-    return [lock.target.name, "--arch", lock.target.arch]
+    return words_for(lock.target)

@@ -1,6 +1,5 @@
 """QEMU traps only what the tests reach. This reads every instruction, with a disassembler that knows only ARMv8.0."""
 
-import bisect
 import re
 import subprocess
 import zipfile
@@ -9,7 +8,7 @@ import pytest
 
 from torchport.cross.toolchain import Toolchain
 from torchport.cross.workspace import Workspace
-from torchport.formats.elf import is_elf
+from torchport.formats.elf import Elf, is_elf
 from torchport.sources.download import Downloader
 from torchport.sources.mirrors import Mirrors
 from torchport.system import process
@@ -49,10 +48,9 @@ def unchecked_addresses(tools, binary):
     ]
 
 
-def functions_at(tools, binary, addresses):
-    listing = process.output_of([tools.tool("llvm-nm"), "--numeric-sort", "--defined-only", binary])
-    symbols = [(int(start, 16), name) for start, kind, name in map(str.split, listing.splitlines()) if kind in "tTwW"]
-    return {symbols[bisect.bisect(symbols, (address, "~")) - 1][1] for address in addresses}
+def functions_at(binary, addresses):
+    with binary.open("rb") as file:
+        return {symbol.name if symbol else "no function" for symbol in Elf(file).functions_at(addresses)}
 
 
 @pytest.mark.parametrize(
@@ -68,7 +66,7 @@ def test_newer_instructions_are_found_unless_checked_for(tools, tmp_path, flags,
     (tmp_path / "f.c").write_text(f"int f(int *p) {{ return {expression}; }}")
     process.output_of([*tools.compiler("clang", tmp_path), *flags, "-O2", "-shared", "f.c", "-o", "f.so"], cwd=tmp_path)
     found = unchecked_addresses(tools, tmp_path / "f.so")
-    assert functions_at(tools, tmp_path / "f.so", found) == ({"f"} if is_found else set())
+    assert functions_at(tmp_path / "f.so", found) == ({"f"} if is_found else set())
 
 
 def test_every_newer_instruction_is_behind_a_check(dist, workspace, tools, tmp_path):
@@ -83,6 +81,6 @@ def test_every_newer_instruction_is_behind_a_check(dist, workspace, tools, tmp_p
     del binaries["libtorch_cpu.so"]
     torch = workspace.prefix("torch") / "site/torch/lib/libtorch_cpu.so"
 
-    functions = functions_at(tools, torch, unchecked_addresses(tools, torch))
+    functions = functions_at(torch, unchecked_addresses(tools, torch))
     assert [name for name in functions if not CHOSEN_AT_RUN_TIME.fullmatch(name)] == []
     assert [name for name, path in binaries.items() if unchecked_addresses(tools, path)] == []
