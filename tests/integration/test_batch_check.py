@@ -50,3 +50,12 @@ def test_files_whose_flags_forbid_the_precompiled_header_are_left_alone(tiny):
     write_recipe(tiny.folder, "0.7", {"common.h": "#error not with these flags\n"})
     result = tiny.run("batches", TARGET, "--torch", "0.7", "--try", "word.cpp", "init.cpp")
     assert result.returncode == 1 and result.stdout.count("not with these flags") == 2, result.stderr
+
+
+def test_another_python_reads_only_the_bindings(tiny):
+    recipe = write_recipe(tiny.folder, "0.8")
+    bindings = '[groups.bindings]\ntargets = ["_tiny"]\nfiles = ["module.cpp"]\nuses_python = true\n'
+    (recipe / "fastpath.toml").write_text(bindings + (recipe / "fastpath.toml").read_text())
+    assert tiny.run("batches", TARGET, "--torch", "0.8").returncode == 0
+    assert "Preprocessing 1 files" in tiny.run("batches", TARGET, "--torch", "0.8", "--python", "3.10").stderr
+    assert list(json.loads((recipe / "batches.json").read_text())["checked"]) == ["armv7-neon/3.9", "armv7-neon/3.10"]

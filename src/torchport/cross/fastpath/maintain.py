@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from torchport.cross.fastpath.apply import checked_key, checked_name, steps_by_file
+from torchport.cross.fastpath.apply import checked_key, checked_name, steps_by_file, usable_batches
 from torchport.cross.fastpath.choose import choose_batches, defined_names, group_of, still_allowed
 from torchport.cross.fastpath.meaning import MeaningCheck, Member
 from torchport.cross.fastpath.scan import Scan, Scanner, compiler_for, generate_headers
@@ -49,13 +49,15 @@ class BatchMaintainer:
 
     def update(self, stored: StoredBatches | None) -> StoredBatches:
         stored = still_allowed(stored, self._rules, {file: step.target for file, step in self._steps.items()})
-        self._listener(Step(f"Preprocessing {len(self._files)} files"))
-        process.in_parallel(self._scan, self._files, self._job.jobs)
         placed = {file for batch in stored.batches for file in batch.files}
         waiting = [file for file in self._files if file not in placed and file not in stored.left_alone]
-        pending = [batch for batch in stored.batches if self._is_built(batch)]
-        # Another architecture may compile them.
+        # Another architecture may compile those that are not built here.
         settled = [batch for batch in stored.batches if not self._is_built(batch)]
+        settled += filter(self._is_built, usable_batches(self._job, stored))
+        pending = [batch for batch in stored.batches if batch not in settled]
+        to_scan = [*waiting, *(file for batch in pending for file in batch.files)]
+        self._listener(Step(f"Preprocessing {len(to_scan)} files"))
+        process.in_parallel(self._scan, to_scan, self._job.jobs)
         turned_away: dict[str, str] = {}
         for divisor in (*_ROUNDS, self._rules.max_files):
             pending += self._new_batches(waiting, divisor)
