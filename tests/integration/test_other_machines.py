@@ -6,7 +6,7 @@ import zipfile
 
 import pytest
 from helpers import assert_clear_error
-from tiny_project import VALUES, write_recipe
+from tiny_project import FILES, VALUES, write_recipe
 
 HEADERS = {"headers.cpp": '#include <Python.h>\nextern const char headers[] = "headers of " PY_VERSION;\n'}
 
@@ -54,6 +54,15 @@ def test_a_python_that_cannot_be_run_is_compiled_for_and_said_to_be_untested(tin
     assert [with_root.strip(), on_board.strip()] == not_run["commands"]
     assert shlex.split(on_board)[1:] == ["test", "dist", "--target", "pynq-z2:pynq-3.0", "--on", "ssh://BOARD"]
     assert_clear_error(tiny.run(*shlex.split(with_root)[1:], cwd=tmp_path), 2, "IMAGE")
+
+
+def test_the_audit_catches_what_the_neighbouring_python_hides(tiny, tmp_path):
+    only_for_3_9 = FILES["CMakeLists.txt"].replace("${Python_SOABI}", "cpython-39-arm-linux-gnueabihf")
+    write_recipe(tmp_path, "0.2", {"CMakeLists.txt": only_for_3_9})
+    result = tiny.run("build", "pynq-z2:pynq-3.0", "--torch", "0.2", env={"TORCHPORT_RECIPES": tmp_path}, cwd=tmp_path)
+    assert result.returncode == 1, result.stderr
+    assert "error [python-mismatch]" in result.stdout and ", 0 failed" in result.stdout
+    assert "pip install" not in result.stdout
 
 
 @pytest.mark.trial

@@ -42,6 +42,14 @@ def test_wheels_are_tested_with_the_images_own_environment(tiny, own, tmp_path):
     assert own.image.stat().st_ctime_ns == before
 
 
+def test_a_build_is_tested_in_the_image(tiny, own, tmp_path):
+    result = tiny.run("build", own.pynq, "--torch", "0.1", "--root", own.image, "--out", tmp_path, "--json")
+    assert result.returncode == 0, result.stderr
+    report = json.loads(result.stdout)
+    assert (report["reached"], report["not_run"], report["findings"]) == ("tested", None, [])
+    assert report["tests"]["ran_on"] == "qemu-arm -cpu cortex-a9, in sd card.img"
+
+
 @pytest.mark.parametrize("kind", ["image", "archive", "folder"])
 def test_it_is_unpacked_once_and_its_links_do_not_reach_the_host(tiny, own, tmp_path, kind):
     source = {"image": own.image, "folder": own.root, "archive": tmp_path / "root.tar"}[kind]

@@ -16,6 +16,7 @@ from test_stored_formats import holds
 
 import torchport
 from torchport.formats.records import from_stored, read_json, to_json
+from torchport.model.answers import Finding
 from torchport.model.site import MANIFEST_NAME, Site
 from torchport.model.target import Cpu, Target
 from torchport.system.locks import locked
@@ -152,6 +153,7 @@ def test_a_damaged_or_lost_wheel_is_named_and_can_be_restored(site, tmp_path):
         ({"tests": replace(PASSED, passed=0, checks=())}, "passed no check"),
         ({"reached": "built", "tests": None}, "did not finish"),
         ({"reached": "built", "tests": None, "not_run": replace(NOT_RUN, stand_in_tests=FAILED)}, "a.conv"),
+        ({"findings": (Finding("glibc-too-old", "error", "torch.whl", "it needs more"),)}, "torch.whl: it needs more"),
         ({"reached": "preflight", "wheels": ()}, "--preflight"),
         ({"install": ("torch", "scipy")}, "scipy"),
     ],

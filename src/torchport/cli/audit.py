@@ -34,7 +34,6 @@ def execute(options: argparse.Namespace) -> int:
     if options.json:
         display.print_json(audit)
     else:
-        for finding in audit.findings:
-            print(f"{finding.severity} [{finding.code}] {finding.file}: {finding.message}")
+        display.print_findings(audit.findings)
         print(f"Verdict: {audit.verdict} ({f'run under {audit.ran_on}' if audit.ran_on else 'read, not run'}).")
     return int(audit.verdict == "fails")

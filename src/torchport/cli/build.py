@@ -53,12 +53,13 @@ def execute(options: argparse.Namespace) -> int:
             **shared.mirror_options(options),
         )
     tests = report.not_run.stand_in_tests if report.not_run else report.tests
-    failed = bool(tests and tests.failed)
+    failed = bool(tests and tests.failed) or any(each.severity == "error" for each in report.findings)
     if options.json:
         display.print_json(report)
         return int(failed)
     for wheel in report.wheels:
         print(f"  {wheel.file}")
+    display.print_findings(report.findings)
     if report.not_run:
         same, python = len(report.not_run.same_libraries), report.not_run.stand_in_python
         print(f"The tests ran on wheels for Python {python}, which share {same} libraries with these, byte for byte.")

@@ -6,13 +6,14 @@ import contextlib
 import json
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from torchport.events import Event, Listener, Progress, Step
 
 if TYPE_CHECKING:
+    from torchport.model.answers import Finding
     from torchport.model.report import TestReport
 
 _LINE_EVERY_S = 60
@@ -76,6 +77,11 @@ def print_table(rows: Sequence[Sequence[object]]) -> None:
     widths = [max(len(str(cell)) for cell in column) for column in zip(*rows, strict=True)]
     for row in rows:
         print("  " + "  ".join(str(cell).ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+
+
+def print_findings(findings: Iterable[Finding]) -> None:
+    for finding in findings:
+        print(f"{finding.severity} [{finding.code}] {finding.file}: {finding.message}")
 
 
 def print_tests(tests: TestReport) -> None:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from torchport.model.answers import Finding
 from torchport.model.artifact import Artifacts
 from torchport.model.target import Target
 
@@ -81,6 +82,8 @@ class Report:
     packages: tuple[Compiled, ...] = ()
     compiled_out: dict[str, tuple[str, ...]] = field(default_factory=dict)
     wheels: tuple[PackedWheel, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    """The errors and warnings of a static audit of those wheels."""
     isolated: bool | None = None
     tests: TestReport | None = None
     not_run: NotRun | None = None

@@ -48,6 +48,13 @@ def audit(
         return conclude([*findings, *unscanned(packages, target)], suspicions)
 
 
+def faults_in(wheels: Sequence[Path], target: Target, scratch: Path) -> tuple[Finding, ...]:
+    """For a build's own wheels. Its tests settle what reading can only suspect."""
+    with tempfile.TemporaryDirectory(dir=scratch) as site:
+        findings, _ = check_statically([unpack_package(wheel, Path(site), whole=False) for wheel in wheels], target)
+    return tuple(each for each in conclude(findings, ()).findings if each.severity != "note")
+
+
 def _check_root(root: Path, target: Target, listener: Listener) -> None:
     """A root that does not fit is bad input. Other reasons not to run are only a note."""
     from torchport.system import host

@@ -11,11 +11,12 @@ from torchport.cross.machine import Machine
 from torchport.cross.toolchain import Toolchain
 from torchport.cross.workspace import Workspace
 from torchport.errors import BuildError, InputError
-from torchport.events import Listener, Note
+from torchport.events import Listener, Note, Step
 from torchport.model.batches import BatchFindings
 from torchport.model.lock import Lock, LockedRecipe
 from torchport.model.report import Report, TestReport
 from torchport.model.target import Target
+from torchport.pipeline.auditing import faults_in
 from torchport.sources.download import Downloader
 from torchport.sources.mirrors import Mirrors
 from torchport.stages import compile, fetch, output, pack, preflight, stand_in, verify
@@ -96,10 +97,14 @@ def build(
     wheels = pack.pack_wheels(workspace)
     pack.deliver(wheels, out)
     receipts = tuple(compile.receipt_of(workspace, each.recipe.name) for each in locked.recipes)
-    report = replace(report, reached="built", packages=receipts, wheels=tuple(wheels.values()), tests=None)
+    delivered = [out.absolute() / wheel.file for wheel in wheels.values()]
+    cache.listener(Step("Auditing the wheels"))
+    findings = faults_in(delivered, locked.target, cache.scratch())
+    report = replace(
+        report, reached="built", packages=receipts, wheels=tuple(wheels.values()), findings=findings, tests=None
+    )
     output.write(out, locked, report)
 
-    delivered = [out.absolute() / wheel.file for wheel in report.wheels]
     if neighbour is None or root:
         tests = _test(machine, delivered, workspace, estimate.jobs)
         return output.write(out, locked, replace(report, reached="tested", isolated=machine.isolated, tests=tests))

@@ -24,6 +24,11 @@ _BUILD_AGAIN = "Run its `torchport build` again, which reuses what was compiled.
 
 def read_build(folder: Path, listener: Listener) -> tuple[SiteBuild, Target]:
     report, lock = _read_records(folder)
+    if error := next((each for each in report.findings if each.severity == "error"), None):
+        raise InputError(
+            f"The build in {folder} failed its audit: {error.file}: {error.message}.",
+            f"Wheels that fail are not published. {folder / REPORT_NAME} has the details.",
+        )
     tests = _tested(report.tests, folder) if report.reached == "tested" and report.tests else None
     stand_in = None if tests else _stand_in(report, folder)
     changes = {each.recipe.label: _changes(each.recipe, report) for each in lock.recipes}
