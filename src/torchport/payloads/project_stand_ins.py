@@ -114,6 +114,7 @@ def install(versions: Dict[str, str], needs: str) -> None:
     )
     # Any other pybind11 might not share its types with torch's.
     _add("pybind11", get_include=lambda *_, **__: includes[0])
-    if numpy := next((name for name in ("numpy-headers", "numpy") if name in versions), None):
+    numpy = "numpy-headers" if "numpy-headers" in versions else "numpy"
+    if numpy in versions:
         core = "_core" if Version(versions[numpy]).major >= 2 else "core"
         _add("numpy", __version__=versions[numpy], get_include=lambda: f"{needs}/{numpy}/site/numpy/{core}/include")
