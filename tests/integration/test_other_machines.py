@@ -67,6 +67,6 @@ def test_the_audit_catches_what_the_neighbouring_python_hides(tiny, tmp_path):
 
 @pytest.mark.trial
 @pytest.mark.parametrize("target", ["raspberry-pi-zero:debian-12", "power8:debian-12", "visionfive-2:debian-13"])
-def test_a_newer_debian_has_every_input_of_pytorch(tiny, tmp_path, target):
-    result = tiny.run("build", target, "--torch", "2.6.0", "--fetch-only", "--out", tmp_path)
+def test_pytorch_passes_its_preflight(tiny, tmp_path, target):
+    result = tiny.run("build", target, "--torch", "2.6.0", "--preflight", "--out", tmp_path)
     assert result.returncode == 0, result.stderr

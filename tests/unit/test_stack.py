@@ -57,6 +57,7 @@ def test_an_overlay_reaches_only_its_instruction_set():
     wide, narrow = torch_for("zcu104:debian-11"), torch_for("pynq-z2:debian-11")
     assert list(wide.patches) == [*narrow.patches, "0101-no-file-for-a-newer-cpu.patch"]
     assert set(wide.compiled_out) - set(narrow.compiled_out) == {"SVE, SME and KleidiAI kernels"}
+    assert set(wide.fragile) - set(torch_for("power8:debian-12").fragile) == {"third_party/cpuinfo/src/init.c"}
 
 
 @pytest.mark.parametrize(

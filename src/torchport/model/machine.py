@@ -109,7 +109,7 @@ class InstructionSet:
     sysroot_extras: tuple[str, ...] = ()
     """Debian packages beyond the C and C++ libraries."""
     trial: bool = False
-    """Only a small extension has been built for it."""
+    """Only a small extension and PyTorch's preflight have been built for it."""
 
 
 @dataclass(frozen=True)

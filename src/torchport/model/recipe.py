@@ -66,6 +66,8 @@ class Overlay:
     compiled_out: tuple[str, ...] = ()
     python: str | None = None
     """In place of the recipe's."""
+    not_compiled: tuple[str, ...] = ()
+    """Those of the recipe's fragile files that its build leaves out."""
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ def build_plan(version: str, target: Target, sdk: bool, as_typed: str) -> Plan |
     except InputError as error:
         return [Reason("no-wheel", error.message.rstrip("."))]
     if data.instruction_sets()[stack.instruction_set].trial:
-        return [Reason("no-wheel", "torchport has built only a small extension for this CPU, not PyTorch")]
+        return [Reason("no-wheel", "for this CPU, torchport has taken PyTorch only through its preflight")]
     shown = {recipe.name: f"{recipe.name}=={recipe.version}" for recipe in stack.recipes}
     shown |= {name: requirement for name, (_, requirement) in kept_packages(target).items()}
     cautions = tuple(recipe.caution for recipe in stack.recipes if recipe.caution)
