@@ -63,11 +63,9 @@ def test_the_stored_batches_were_checked_with_todays_patches(folder):
     assert stored.checked
     for name, key in stored.checked.items():
         isa, python = name.split("/")
-        resolved = next(
-            each
-            for each in resolve_stack(f"{recipe.name}=={recipe.version}", python, isa)[0]
-            if each.name == recipe.name
-        )
+        # Python 3.8 is served only where the system has its own NumPy.
+        stack = resolve_stack(f"{recipe.name}=={recipe.version}", python, isa, {"numpy": "1.20.3"})[0]
+        resolved = next(each for each in stack if each.name == recipe.name)
         assert key == checked_key(resolved), "run `torchport batches`"
     files = [file for batch in stored.batches for file in batch.files]
     assert len(files) == len(set(files))
