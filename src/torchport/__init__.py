@@ -6,7 +6,7 @@ What this module exports is the whole public API. docs/commands.md describes it.
 from torchport._api.answers import audit, explain, plan, probe, targets
 from torchport._api.building import build
 from torchport._api.publishing import publish
-from torchport._api.testing import run, test
+from torchport._api.testing import run, test, test_upstream
 from torchport.errors import BuildError, DownloadError, InputError, TorchportError
 
 __all__ = [
@@ -23,4 +23,5 @@ __all__ = [
     "run",
     "targets",
     "test",
+    "test_upstream",
 ]

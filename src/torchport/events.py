@@ -13,7 +13,7 @@ class Step:
 
 @dataclass(frozen=True)
 class Progress:
-    """How far the compiling has come, over all recipes."""
+    """How far the compiling has come, over all recipes; or PyTorch's own tests, over all files."""
 
     fraction: float
     seconds_left: float

@@ -1,10 +1,13 @@
 import os
 import subprocess
+import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import platformdirs
 import pytest
 from helpers import TARGET, torchport
+from loopback_ssh import logging_in_to
 from tiny_project import write_recipe
 
 
@@ -30,3 +33,13 @@ def tiny(tmp_path_factory):
 def namespaces():
     """Whether this host lets a user have them."""
     return subprocess.run(["unshare", "-Urm", "true"], capture_output=True).returncode == 0
+
+
+@pytest.fixture
+def here(tmp_path_factory, monkeypatch):
+    """This machine and its own Python, which is much quicker."""
+    folder = tmp_path_factory.mktemp("here")
+    (folder / "here.toml").write_text(f'arch = "{os.uname().machine}"\n')
+    with logging_in_to(folder, monkeypatch, PATH=f"{Path(sys.executable).parent}:/usr/bin:/bin") as server:
+        server.words = ["--target", folder / "here.toml", "--on", server.address]
+        yield server

@@ -3,10 +3,13 @@
 import contextlib
 import getpass
 import os
+import shlex
 import shutil
 import socket
 import subprocess
 from types import SimpleNamespace
+
+LOGIN = 'echo "Welcome to the board"; export {settings}; cd "$HOME"; eval "$SSH_ORIGINAL_COMMAND"'
 
 
 @contextlib.contextmanager
@@ -36,3 +39,14 @@ def ssh_server(folder, login_script):
             yield SimpleNamespace(address=address, path=f"{folder}:{os.environ['PATH']}")
         finally:
             sshd.terminate()
+
+
+@contextlib.contextmanager
+def logging_in_to(folder, monkeypatch, **settings):
+    home, disk = folder / "home", folder / "disk"
+    for each in (home, disk):
+        each.mkdir()
+    words = shlex.join(f"{name}={value}" for name, value in {**settings, "HOME": home, "TMPDIR": disk}.items())
+    with ssh_server(folder, LOGIN.format(settings=words)) as server:
+        monkeypatch.setenv("PATH", server.path)
+        yield SimpleNamespace(address=server.address, files=lambda: [*home.iterdir(), *disk.iterdir()], disk=disk)

@@ -1,37 +1,20 @@
 """test --on, through a real ssh and sshd."""
 
-import contextlib
 import importlib.metadata
 import json
 import os
-import shlex
 import shutil
 import signal
 import subprocess
-import sys
 import time
 import zipfile
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 from disk_images import bare_machine
 from helpers import TARGET, TORCHPORT, assert_clear_error, command, heed_ctrl_c
-from loopback_ssh import ssh_server
+from loopback_ssh import logging_in_to
 from small_wheels import checks_that, pure_wheel
-
-LOGIN = 'echo "Welcome to the board"; export {settings}; cd "$HOME"; eval "$SSH_ORIGINAL_COMMAND"'
-
-
-@contextlib.contextmanager
-def logging_in_to(folder, monkeypatch, **settings):
-    home, disk = folder / "home", folder / "disk"
-    for each in (home, disk):
-        each.mkdir()
-    words = shlex.join(f"{name}={value}" for name, value in {**settings, "HOME": home, "TMPDIR": disk}.items())
-    with ssh_server(folder, LOGIN.format(settings=words)) as server:
-        monkeypatch.setenv("PATH", server.path)
-        yield SimpleNamespace(address=server.address, files=lambda: [*home.iterdir(), *disk.iterdir()], disk=disk)
 
 
 @pytest.fixture
@@ -40,16 +23,6 @@ def board(tiny, tmp_path_factory, monkeypatch):
     machine = bare_machine(tiny, monkeypatch)
     settings = {"PATH": machine.view / "launchers", "PYTHONHOME": machine.python_home}
     with logging_in_to(tmp_path_factory.mktemp("board"), monkeypatch, **settings) as server:
-        yield server
-
-
-@pytest.fixture
-def here(tmp_path_factory, monkeypatch):
-    """This machine and its own Python, which is much quicker."""
-    folder = tmp_path_factory.mktemp("here")
-    (folder / "here.toml").write_text(f'arch = "{os.uname().machine}"\n')
-    with logging_in_to(folder, monkeypatch, PATH=f"{Path(sys.executable).parent}:/usr/bin:/bin") as server:
-        server.words = ["--target", folder / "here.toml", "--on", server.address]
         yield server
 
 

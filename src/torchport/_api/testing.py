@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,6 +14,7 @@ from torchport.events import Listener, ignore
 if TYPE_CHECKING:
     from torchport.model.report import TestReport
     from torchport.model.target import Target
+    from torchport.model.upstream import UpstreamReport
 
 
 def test(
@@ -30,12 +32,7 @@ def test(
     on_event: Listener | None = None,
 ) -> TestReport:
     """Installs the wheels in `folder` on the emulated target, or `on` ssh://host, and checks them."""
-    from torchport.catalog.targets import load_target
-
-    check_jobs(jobs)
-    if on is not None and root is not None:
-        raise InputError("--root is for an emulated machine, and --on names a real one.", "Give only one of them.")
-    machine = load_target(target, python=python, arch=arch)
+    machine = _target_to_test(target, python, arch, jobs, root, on)
     if on is not None:
         from torchport.pipeline.testing import test_on
 
@@ -49,7 +46,71 @@ def test(
         return testing.test(Path(folder), machine, cache, mirrors, jobs, allow_unisolated, _path(root))
 
 
-test.__test__ = False  # type: ignore[attr-defined]  # for pytest, in the programs of users who import it
+def test_upstream(
+    folder: str | Path,
+    target: str | Path | Target,
+    *,
+    only: Sequence[str] = (),
+    sample: int | None = None,
+    seed: int | None = None,
+    timeout: float | None = None,
+    junit: str | Path | None = None,
+    python: str | None = None,
+    arch: str | None = None,
+    root: str | Path | None = None,
+    on: str | None = None,
+    jobs: int | None = None,
+    mirror: str | None = None,
+    archive_mirror: str | None = None,
+    allow_unisolated: bool | Callable[[str], bool] = False,
+    on_event: Listener | None = None,
+) -> UpstreamReport:
+    """As `test`, but it runs PyTorch's own tests."""
+    from torchport.model.upstream import Selection
+
+    if sample is not None and sample < 1:
+        raise InputError(f"Cannot run a sample of {sample} tests.", "Give 1 or more, or leave it out to run them all.")
+    if timeout is not None and not 0 < timeout < math.inf:
+        raise InputError(f"A test cannot be given {timeout:g} seconds.", "Give a number above 0.")
+    patterns = tuple(pattern.strip() for pattern in ([only] if isinstance(only, str) else only))
+    selection = Selection(patterns, sample, seed or Selection.seed, timeout or Selection.timeout_s)
+    machine = _target_to_test(target, python, arch, jobs, root, on)
+    with working_cache(on_event) as cache:
+        from torchport.pipeline import upstream
+        from torchport.sources.download import Downloader
+        from torchport.sources.mirrors import Mirrors
+
+        return upstream.test(
+            Path(folder),
+            machine,
+            selection,
+            Downloader(cache, Mirrors(mirror, archive_mirror)),
+            junit=Path(junit) if junit else Path(folder, "upstream.xml"),
+            jobs=jobs,
+            consent=allow_unisolated,
+            root=_path(root),
+            on=on,
+        )
+
+
+# For pytest, in the programs of users who import them.
+test.__test__ = test_upstream.__test__ = False  # type: ignore[attr-defined]
+
+
+def _target_to_test(
+    target: str | Path | Target,
+    python: str | None,
+    arch: str | None,
+    jobs: int | None,
+    root: str | Path | None,
+    on: str | None,
+) -> Target:
+    from torchport.catalog.targets import load_target
+
+    check_jobs(jobs)
+    if on is not None and root is not None:
+        raise InputError("--root is for an emulated machine, and --on names a real one.", "Give only one of them.")
+    return load_target(target, python=python, arch=arch)
 
 
 def run(

@@ -17,6 +17,7 @@ from torchport.formats.records import from_plain, read_text, read_toml
 from torchport.formats.versions import matches
 from torchport.model.artifact import Artifact, Artifacts
 from torchport.model.recipe import Overlay, Recipe
+from torchport.model.upstream import UpstreamSuite
 
 
 def recipe_folders() -> dict[str, Path]:
@@ -56,6 +57,15 @@ def nearest_recipe(name: str, version: str) -> Recipe | None:
     """That version's, or else the newest."""
     known = recipes_named(name)
     return next((recipe for recipe in known if recipe.version == Version(version).public), known[0] if known else None)
+
+
+def upstream_suite(recipe: Recipe) -> UpstreamSuite:
+    """Today's, whatever the age of a lock, since causes are found after a build."""
+    paths = {label: folder / "upstream.toml" for label, folder in recipe_folders().items()}
+    known = {label: path for label, path in paths.items() if path.exists()}
+    if recipe.label not in known:
+        raise InputError(f"torchport cannot run the own tests of {recipe.label}.", f"It can for {', '.join(known)}.")
+    return from_plain(read_toml(known[recipe.label]), UpstreamSuite, known[recipe.label])
 
 
 def supports(recipe: Recipe, python: str) -> bool:

@@ -5,7 +5,9 @@ from __future__ import annotations
 import contextlib
 import json
 import sys
+import textwrap
 import time
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
@@ -15,6 +17,7 @@ from torchport.events import Event, Listener, Progress, Step
 if TYPE_CHECKING:
     from torchport.model.answers import Finding
     from torchport.model.report import TestReport
+    from torchport.model.upstream import UpstreamReport
 
 _LINE_EVERY_S = 60
 
@@ -88,6 +91,23 @@ def print_tests(tests: TestReport) -> None:
     for check in tests.checks:
         if check.outcome != "passed":
             print(f"{check.outcome}: {check.name}: {check.detail}")
+    print(f"{_counts(tests)}.")
+
+
+def print_upstream(tests: UpstreamReport) -> None:
+    for cause, count in Counter(check.cause for check in tests.checks if check.cause).most_common():
+        print(f"{count} failed with a known cause: {cause}")
+    for check in tests.checks:
+        if check.outcome == "timed_out":
+            print(f"timed out: {check.name}")
+        elif check.is_new_failure:
+            print(f"new failure: {check.name}\n{textwrap.indent(check.detail, '    ')}")
+    if tests.selection.sample and tests.selection.sample < tests.available:
+        print(f"This is a sample of {tests.available} tests, with seed {tests.selection.seed}.")
+    print(f"{_counts(tests)}, {tests.timed_out} timed out. New failures: {tests.new_failures}. See {tests.junit}")
+
+
+def _counts(tests: TestReport | UpstreamReport) -> str:
     where = "isolated" if tests.isolated else "not isolated, since this host forbids namespaces"
     place = f"on {tests.ran_on}" if tests.ran_on.lower().startswith("ssh://") else f"under {tests.ran_on} ({where})"
-    print(f"Run {place}: {tests.passed} passed, {tests.failed} failed, {tests.skipped} skipped.")
+    return f"Run {place}: {tests.passed} passed, {tests.failed} failed, {tests.skipped} skipped"

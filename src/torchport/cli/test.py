@@ -5,6 +5,7 @@ import argparse
 import torchport
 from torchport.cli import display
 from torchport.cli import options as shared
+from torchport.errors import InputError
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
@@ -17,19 +18,33 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     shared.add_consent(parser)
     shared.add_jobs(parser)
     shared.add_json(parser)
+    parser.add_argument("--suite", type=str.lower, choices=["upstream"], help="run PyTorch's own tests")
+    upstream = parser.add_argument_group("with --suite upstream")
+    upstream.add_argument("--only", action="append", metavar="NAME", help="such as test_nn or '*conv2d*'; repeatable")
+    upstream.add_argument("--sample", type=int, metavar="N", help="run N tests, spread evenly over the files")
+    upstream.add_argument("--seed", type=int, metavar="N", help="picks the sample (default: 0)")
+    upstream.add_argument("--timeout", type=float, metavar="SECONDS", help="for each test (default: 600)")
+    upstream.add_argument("--junit", metavar="FILE", help="default: DIR/upstream.xml")
 
 
 def execute(options: argparse.Namespace) -> int:
-    tests = torchport.test(
-        options.folder,
-        options.target,
-        on=options.on,
-        jobs=options.jobs,
-        root=options.root,
-        allow_unisolated=shared.consent(options),
-        on_event=display.plain_lines(),
+    given = vars(options)
+    upstream = {name: given[name] for name in ("only", "sample", "seed", "timeout", "junit") if given[name] is not None}
+    if upstream and not options.suite:
+        raise InputError(f"--{next(iter(upstream))} is for PyTorch's own tests.", "Add --suite upstream.")
+    common = {
+        "on": options.on,
+        "jobs": options.jobs,
+        "root": options.root,
+        "allow_unisolated": shared.consent(options),
         **shared.target_options(options),
         **shared.mirror_options(options),
-    )
-    (display.print_json if options.json else display.print_tests)(tests)
-    return int(tests.failed > 0)
+    }
+    if not options.suite:
+        tests = torchport.test(options.folder, options.target, on_event=display.plain_lines(), **common)
+        (display.print_json if options.json else display.print_tests)(tests)
+        return int(tests.failed > 0)
+    with display.progress_display() as listener:
+        report = torchport.test_upstream(options.folder, options.target, on_event=listener, **common, **upstream)
+    (display.print_json if options.json else display.print_upstream)(report)
+    return int(report.new_failures > 0)

@@ -3,18 +3,21 @@
 import contextlib
 import itertools
 import json
+import queue
 import shlex
+import shutil
+import tempfile
 import threading
 import zipfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
 
 from torchport.cross.installation import packages_in, refusal
 from torchport.cross.machine import PAYLOADS
 from torchport.errors import BuildError, InputError
-from torchport.events import Listener, Step
+from torchport.events import Listener, Step, ignore
 from torchport.formats.records import from_plain, parse_toml
 from torchport.model.target import Target
 from torchport.system import ssh
@@ -43,7 +46,7 @@ class Board:
         self._session = session
         self._folder = ""
         self._numbers = itertools.count()
-        self._replies: dict[int, Future[Any]] = {}
+        self._replies: dict[int, queue.SimpleQueue[Any]] = {}
         self._sending = threading.Lock()
         self._ended = False
         threading.Thread(target=self._listen, daemon=True).start()
@@ -59,9 +62,10 @@ class Board:
             session.send([json.dumps((PAYLOADS / "board_agent.py").read_text()).encode() + b"\n"])
             yield cls(address, session, keeps)
 
-    def prepare(self, wheels: Sequence[Path]) -> Target:
-        """Makes a folder with room for `wheels`, and describes the machine."""
-        needed_mb = (sum(map(_room_for, wheels)) >> 20) + _SPARE_MB
+    def prepare(self, wheels: Sequence[Path], *folders: Path) -> Target:
+        """Makes a folder with room for `wheels` and `folders`, and describes the machine."""
+        sizes = [*map(_room_for, wheels), *(2 * path.lstat().st_size for each in folders for path in files_under(each))]
+        needed_mb = (sum(sizes) >> 20) + _SPARE_MB
         answer = self._ask("make_folder", needed_mb=needed_mb)
         if answer["folder"] is None:
             free = ", ".join(f"{place} has {mb} MB" for place, mb in answer["free_mb"].items())
@@ -88,10 +92,26 @@ class Board:
         if (finished := self._python(words, _INSTALL_LIMIT_S, {})).status:
             raise refusal(finished.output)
 
-    def run_payload(self, name: str, argument: str, timeout_s: float) -> Finished:
-        return self._python(
-            [f"{self._folder}/payloads/{name}", argument], timeout_s, {"PYTHONPATH": f"{self._folder}/site"}
-        )
+    def send_file(self, file: Path) -> str:
+        """Returns its path there."""
+        name = f"sent/{next(self._numbers)}-{file.name}"
+        self._send(file, name)
+        return f"{self._folder}/{name}"
+
+    def send_folder(self, folder: Path) -> str:
+        """Returns its path there."""
+        with tempfile.TemporaryDirectory() as scratch:
+            archive = self.send_file(Path(shutil.make_archive(f"{scratch}/folder", "gztar", folder)))
+        there = archive.removesuffix(".tar.gz")
+        if (finished := self._python(["-m", "tarfile", "-e", archive, there], _INSTALL_LIMIT_S, {})).status:
+            raise BuildError(f"Could not unpack {archive}: {finished.output[-300:]}", "Check that machine's disk.")
+        return there
+
+    def run_payload(
+        self, name: str, argument: str, timeout_s: float | None, on_line: Callable[[str], None] | None = None
+    ) -> Finished:
+        words = [f"{self._folder}/payloads/{name}", argument]
+        return self._python(words, timeout_s, {"PYTHONPATH": f"{self._folder}/site"}, on_line)
 
     def in_parallel(self, function: Callable[[T], R], items: Iterable[T], jobs: int) -> list[R]:
         with ThreadPoolExecutor(jobs) as threads:
@@ -102,23 +122,38 @@ class Board:
                 self._session.close()
                 raise
 
-    def _python(self, words: Sequence[str], timeout_s: float, env: Mapping[str, str]) -> Finished:
-        answer = self._ask("run", words=words, timeout_s=timeout_s, env=env)
-        return Finished(answer["status"], answer["output"], 0, 0)
+    def _python(
+        self,
+        words: Sequence[str],
+        timeout_s: float | None,
+        env: Mapping[str, str],
+        on_line: Callable[[str], None] | None = None,
+    ) -> Finished:
+        """Output goes to `on_line` if it is given."""
+        lines: list[str] = []
+        answer = self._ask("run", on_line=on_line or lines.append, words=words, timeout_s=timeout_s, env=env)
+        return Finished(answer["status"], "".join(lines), 0, 0)
 
     def _send(self, file: Path, name: str) -> None:
         with file.open("rb") as content:
             self._ask("receive", iter(lambda: content.read(1 << 20), b""), name=name, size=file.stat().st_size)
 
-    def _ask(self, action: str, blocks: Iterable[bytes] = (), **details: object) -> Any:
-        reply: Future[Any] = Future()
+    def _ask(
+        self, action: str, blocks: Iterable[bytes] = (), on_line: Callable[[str], None] = ignore, **details: object
+    ) -> Any:
+        replies: queue.SimpleQueue[Any] = queue.SimpleQueue()
         with self._sending:
             number = next(self._numbers)
-            self._replies[number] = reply
+            self._replies[number] = replies
+            if self._ended:
+                replies.put(None)
             request = json.dumps({"do": action, "id": number, **details}).encode() + b"\n"
             self._session.send(itertools.chain([request], blocks))
-        if not self._ended and (answer := reply.result()):
-            return answer
+        while answer := replies.get():
+            if "line" not in answer:
+                del self._replies[number]
+                return answer
+            on_line(answer["line"])
         said = self._session.last_words()
         if not self._folder:
             raise InputError(
@@ -135,10 +170,10 @@ class Board:
         for line in self._session.lines():
             if line.startswith(_MARK) and line.endswith(b"\n"):
                 answer = json.loads(line[len(_MARK) :])
-                self._replies.pop(answer["id"]).set_result(answer)
+                self._replies[answer["id"]].put(answer)
         self._ended = True
-        for reply in list(self._replies.values()):
-            reply.set_result(None)
+        for replies in list(self._replies.values()):
+            replies.put(None)
 
 
 def _room_for(wheel: Path) -> int:

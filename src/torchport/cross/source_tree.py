@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from collections.abc import Mapping
 from pathlib import Path
 
 from torchport.cross.job import Job
@@ -35,6 +36,14 @@ def unpack_source(recipe: Recipe, source: Source, downloader: Downloader, scratc
     remove(scratch)
 
 
+def apply_edits(edits: Mapping[str, str | None], tree: Path) -> None:
+    for name, edited in edits.items():
+        if edited is None:
+            (tree / name).unlink(missing_ok=True)
+        else:
+            write_if_changed(tree / name, edited, executable=os.access(tree / name, os.X_OK))
+
+
 def prepare_source(job: Job, downloader: Downloader) -> None:
     """Only files that differ are replaced, so a new patch recompiles only what it touches."""
     stamp, key = job.work / "source.key", source_key(job.recipe)
@@ -47,11 +56,7 @@ def prepare_source(job: Job, downloader: Downloader) -> None:
         shutil.copytree(downloader.cache.root / SNAPSHOTS / job.recipe.project.snapshot, fresh)
     for source in job.recipe.sources:
         unpack_source(job.recipe, source, downloader, scratch / "archive", fresh)
-    for name, edited in job.recipe.edits.items():
-        if edited is None:
-            (fresh / name).unlink(missing_ok=True)
-        else:
-            write_if_changed(fresh / name, edited, executable=os.access(fresh / name, os.X_OK))
+    apply_edits(job.recipe.edits, fresh)
     for number, (name, text) in enumerate(job.recipe.patches.items(), 1):
         _apply(job, name, write_if_changed(scratch / f"{number}.patch", text), fresh)
     move_changes(fresh, job.source, job.work / "source.json")

@@ -6,6 +6,7 @@ then the commands are ended and the folder is removed.
 
 import contextlib
 import json
+import math
 import os
 import re
 import resource
@@ -16,6 +17,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 from typing import Any, Dict, List, Optional
 
 Request = Dict[str, Any]
@@ -91,12 +93,20 @@ class Agent:
         threading.Thread(target=self.report, args=(request, child, log), daemon=True).start()
 
     def report(self, request: Request, child: Any, log: str) -> None:
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            child.wait(request["timeout_s"])
-        end(child)
-        self.children.remove(child)
+        """Each line as it comes, and then the status."""
+        deadline, rest = time.monotonic() + (request["timeout_s"] or math.inf), b""
         with contextlib.suppress(FileNotFoundError), open(log, "rb") as output:
-            reply(request, status=child.returncode, output=output.read().decode(errors="replace"))
+            while child in self.children:
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    child.wait(0.5)
+                if child.returncode is not None or time.monotonic() > deadline:
+                    end(child)
+                    self.children.remove(child)
+                *lines, rest = (rest + output.read()).split(b"\n")
+                for line in lines:
+                    reply(request, line=line.decode(errors="replace") + "\n")
+            reply(request, line=rest.decode(errors="replace"))
+            reply(request, status=child.returncode)
 
     def leave(self) -> None:
         for child in list(self.children):

@@ -32,7 +32,7 @@ def test(
     root: Path | None = None,
 ) -> TestReport:
     wheels = wheels_in(folder)
-    machine = _machine(target, folder, cache, mirrors, consent, root)
+    machine = emulated(target, folder, cache, mirrors, consent, root)
     return verify.run_checks(machine, wheels, _recipes_of(wheels), jobs or host.cores(), cache.listener)
 
 
@@ -58,11 +58,11 @@ def run(
     consent: Consent,
     root: Path | None = None,
 ) -> int:
-    machine = _machine(target, folder, cache, mirrors, consent, root)
+    machine = emulated(target, folder, cache, mirrors, consent, root)
     return machine.run_in(Path.cwd(), command)
 
 
-def _machine(
+def emulated(
     target: Target, folder: Path | None, cache: Cache, mirrors: Mirrors, consent: Consent, root: Path | None
 ) -> Machine:
     wheels = wheels_in(folder) if folder else []

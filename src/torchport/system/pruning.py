@@ -19,6 +19,8 @@ PARTS = {
     "ccache": Part("compiled files", precious=True),
     "own": Part("the hashes of wheels that were built here", precious=True),
     "checks": Part("results of the check on batches", precious=True),
+    "upstream": Part("lists of PyTorch's own tests, and the results of interrupted runs", precious=True),
+    "suites": Part("PyTorch's own tests, unpacked"),
     "work": Part("source trees and objects"),
     "wheels": Part("packed wheels"),
     "sources": Part("unedited sources, to compare --source with"),

@@ -1,0 +1,179 @@
+"""Lists or runs tests of one of PyTorch's own test files, and prints a line for each.
+
+Importing such a file can take minutes, so that is done once, and the tests run in forked workers. A worker that
+crashes, hangs or fails a test gives way to a new fork, which no earlier test has touched.
+"""
+
+import collections
+import contextlib
+import faulthandler
+import importlib
+import json
+import multiprocessing
+import multiprocessing.connection
+import os
+import signal
+import sys
+import tempfile
+import time
+import unittest
+from typing import Any, Deque, Dict, List, Optional, Tuple
+
+Cases = Dict[str, Tuple[Any, str]]
+Ending = Tuple[str, str]
+IMPORT_LIMIT_S = 3600
+DETAIL_LIMIT = 3000
+
+
+def say(**facts: Any) -> None:
+    print("\n@upstream " + json.dumps(facts), flush=True)
+
+
+def import_cases(suite: str, file: str) -> Cases:
+    helpers = suite + "/helpers"
+    os.environ["PYTHONPATH"] += ":" + helpers
+    # Enough to take the parallel paths, and few enough for a worker on each core.
+    os.environ["OMP_NUM_THREADS"] = "2"
+    sys.path[:1] = [suite + "/test", helpers]
+    # The tests' own library reads the command line.
+    sys.argv = ["{}/test/{}.py".format(suite, file)]
+    signal.alarm(IMPORT_LIMIT_S)
+    module = importlib.import_module(file)
+    signal.alarm(0)
+    return {
+        "{}.{}.{}".format(file, name, method): (value, method)
+        for name, value in list(vars(module).items())
+        if isinstance(value, type) and issubclass(value, unittest.TestCase)
+        for method in unittest.TestLoader().getTestCaseNames(value)
+    }
+
+
+def shortened(text: str) -> str:
+    half = DETAIL_LIMIT // 2
+    return text if len(text) <= DETAIL_LIMIT else text[:half] + "\n[...]\n" + text[-half:]
+
+
+def run_case(kind: Any, method: str) -> Ending:
+    result = unittest.TestResult()
+    unittest.TestSuite([kind(method)]).run(result)
+    problems = [text for _, text in result.errors + result.failures]
+    if problems:
+        return "failed", problems[0]
+    if result.unexpectedSuccesses:
+        return "failed", "It passed, and PyTorch expects it to fail."
+    if result.skipped:
+        return "skipped", str(result.skipped[0][1])
+    if result.expectedFailures:
+        return "skipped", "It failed, as PyTorch expects."
+    return ("passed", "") if result.testsRun else ("failed", "It did not start.")
+
+
+def serve(cases: Cases, connection: Any, log: int) -> None:
+    for stream in (1, 2):
+        os.dup2(log, stream)
+    faulthandler.enable(all_threads=False)
+    worker = os.getpid()
+    while True:
+        name = connection.recv()
+        os.ftruncate(log, 0)
+        ending = run_case(*cases[name])
+        # A child of the test can return here too.
+        if os.getpid() != worker:
+            os._exit(1)
+        connection.send(ending)
+
+
+def descendants(ancestor: int) -> List[int]:
+    children = collections.defaultdict(list)
+    for name in filter(str.isdigit, os.listdir("/proc")):
+        with contextlib.suppress(OSError, IndexError), open("/proc/{}/stat".format(name), "rb") as status:
+            children[int(status.read().rpartition(b")")[2].split()[1])].append(int(name))
+    found = list(children[ancestor])
+    for child in found:
+        found += children[child]
+    return found
+
+
+class Worker:
+    def __init__(self, cases: Cases) -> None:
+        self.log = tempfile.TemporaryFile("a+b")  # noqa: SIM115
+        self.connection, theirs = multiprocessing.Pipe()
+        self.process = multiprocessing.get_context("fork").Process(
+            target=serve, args=(cases, theirs, self.log.fileno())
+        )
+        self.process.start()
+        theirs.close()
+        self.test = ""
+        self.started = 0.0
+
+    def start(self, test: str) -> None:
+        self.test, self.started = test, time.monotonic()
+        # If it has died, `ending` says so.
+        with contextlib.suppress(OSError):
+            self.connection.send(test)
+
+    def ending(self, limit_s: float) -> Optional[Ending]:
+        """None while the test runs."""
+        status = self.process.exitcode
+        if self.connection.poll():
+            with contextlib.suppress(EOFError, OSError):
+                outcome, detail = self.connection.recv()
+                return outcome, detail
+            self.process.join(0.1)
+        if status is not None:
+            how = signal.Signals(-status).name if -32 < status < 0 else "status {}".format(status)
+            return "failed", "The process ended with {}:\n{}".format(how, self.last_words())
+        if time.monotonic() - self.started > limit_s:
+            return "timed_out", "It ran for more than {:g} s.".format(limit_s)
+        return None
+
+    def last_words(self) -> str:
+        self.log.seek(max(0, self.log.seek(0, os.SEEK_END) - 8 * DETAIL_LIMIT))
+        return self.log.read().decode(errors="replace")
+
+    def end(self) -> None:
+        # It has no process group of its own, since whoever started this program ends all of it by its group.
+        if self.process.pid and self.process.exitcode is None:
+            for pid in [self.process.pid, *descendants(self.process.pid)]:
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGKILL)
+        self.process.join()
+        self.connection.close()
+        self.log.close()
+
+
+def run_tests(cases: Cases, waiting: Deque[str], jobs: int, limit_s: float) -> None:
+    busy: List[Worker] = []
+    try:
+        while waiting or busy:
+            while waiting and len(busy) < jobs:
+                busy.append(Worker(cases))
+                busy[-1].start(waiting.popleft())
+            multiprocessing.connection.wait([worker.connection for worker in busy], 0.25)
+            for worker in list(busy):
+                ending = worker.ending(limit_s)
+                if ending is None:
+                    continue
+                seconds = round(time.monotonic() - worker.started, 3)
+                say(name=worker.test, outcome=ending[0], detail=shortened(ending[1].strip()), seconds=seconds)
+                if waiting and ending[0] in ("passed", "skipped"):
+                    worker.start(waiting.popleft())
+                else:
+                    busy.remove(worker)
+                    worker.end()
+    finally:
+        for worker in busy:
+            worker.end()
+
+
+def main(request: Dict[str, Any]) -> None:
+    cases = import_cases(request["suite"], request["file"])
+    if "tests" in request:
+        run_tests(cases, collections.deque(request["tests"]), request["jobs"], request["limit_s"])
+    else:
+        say(names=sorted(cases))
+
+
+if __name__ == "__main__":
+    with open(sys.argv[1]) as file:
+        main(json.load(file))

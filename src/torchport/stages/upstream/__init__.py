@@ -1,0 +1,1 @@
+"""Runs PyTorch's own tests on finished wheels."""
