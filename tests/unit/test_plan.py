@@ -24,7 +24,7 @@ X86 = "x86-64-v3:ubuntu-22.04"
     ("target", "options", "refused", "code", "accepted"),
     [
         ("raspberry-pi-4:debian-11", {}, "2.4.0", "illegal-instruction", ["2.3.1", "2.4.1"]),
-        ("zcu104:debian-13", {}, "2.10.0", "illegal-instruction", ["2.11.0"]),
+        ("zcu104:debian-13", {}, "2.10.0", "illegal-instruction", ["2.9.1", "2.11.0"]),
         ("raspberry-pi-4:debian-12", {}, "2.6.0", "illegal-instruction", ["2.5.1"]),
         ("x86-64-v2:ubuntu-20.04", {}, "1.6.0", "illegal-instruction", ["1.5.1"]),
         ("x86-64-v1:debian-11", {}, "2.1.2", "illegal-instruction", ["2.0.1"]),
@@ -139,6 +139,17 @@ def test_cautions():
     assert "outside upstream support" in torchport.plan("x86-64-v1:debian-12").reasons[-1].message
     assert "wrong values" in torchport.plan("z14:rhel-8").reasons[-2].message
     assert not torchport.plan("zcu104:pynq-3.0").confirmed
+
+
+def test_only_armv8_0_is_kept_from_the_wheels_that_have_nvidias_blas():
+    for target in ("zcu104:pynq-3.0", "ultra96v2:pynq-3.1", "raspberry-pi-4:raspberry-pi-os-12"):
+        plan = torchport.plan(target)
+        assert (plan.action, plan.torch) == ("install", "2.9.1") and "CPU index" in plan.advice[-1]
+        named = torchport.plan(target, torch="2.11")
+        assert (named.torch, named.confirmed) == ("2.11.0+cpu", False) and "NVIDIA's BLAS" in named.reasons[0].message
+        assert "/whl/cpu torch==2.11.0+cpu torchvision==0.26.0 " in named.command
+        assert torchport.plan(target, torch="2.11", sdk=True).command == named.command
+    assert torchport.plan("raspberry-pi-5:raspberry-pi-os-12", torch="2.11").torch == "2.11.0"
 
 
 def test_libtorch_and_its_abi():

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 import torchport
 from torchport.catalog import data
 from torchport.catalog.recipes import supports
+from torchport.catalog.releases import facts
 from torchport.catalog.stack import stack_for
 from torchport.catalog.targets import load_target
 
@@ -102,9 +103,14 @@ def test_an_old_image_hears_what_newer_ones_would_give():
 def test_a_plan_leaves_the_images_numpy_and_promises_no_unproven_build():
     assert "numpy<2" in torchport.plan("pynq-z2:pynq-3.0").requirements
     assert torchport.plan("zcu104:pynq-3.0", torch="2.6.0").action == "build"
-    assert any("can build torch 2.6.0" in line for line in torchport.plan("zcu104:pynq-3.0").advice)
     for target in ("power9:debian-12", "visionfive-2:debian-13", "raspberry-pi-zero:debian-12"):
         assert torchport.plan(target).action != "build"
+
+
+def test_a_build_is_offered_beside_a_wheel_that_may_crash(monkeypatch):
+    doubts = tuple(replace(fault, refuse=False) for fault in facts().faults)
+    monkeypatch.setattr("torchport.stages.plan.official.facts", lambda: replace(facts(), faults=doubts))
+    assert any("can build torch 2.6.0" in line for line in torchport.plan("zcu104:pynq-3.0").advice)
 
 
 def test_a_plan_says_when_its_recipe_is_only_a_trial():

@@ -58,6 +58,8 @@ class Fault:
     message: str
     refuse: bool = True
     confirmed: bool = True
+    only_on_pypi: bool = False
+    """The build on PyTorch's own CPU index does not have it."""
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from torchport.model.answers import GpuVerdict, Plan, Reason
 from torchport.model.target import Target
 from torchport.stages.plan.advice import advice_on, beside_plug_in
 from torchport.stages.plan.libtorch import IN_THE_WHEEL, official_libtorch
-from torchport.stages.plan.official import known_faults, newest_official, official_wheels, serves
+from torchport.stages.plan.official import cpu_builds, known_faults, newest_official, official_wheels, serves
 from torchport.stages.plan.plug_ins import plug_in_for, plug_in_plan
 from torchport.stages.plan.unofficial import build_plan, elsewhere
 
@@ -44,6 +44,9 @@ def make_plan(
     plug_in = plug_in_for(target, versions) if plan.action == "impossible" and not sdk else None
     if plug_in and isinstance(found := plug_in_plan(plug_in, target), Plan):
         plan = replace(found, reasons=tuple(each for each in plan.reasons if is_older(found.torch, each.torch or "0")))
+    if plan.action == "impossible" and (found_cpu := next(cpu_builds(target, versions), None)):
+        tried = (each for each in plan.reasons if not is_older(each.torch, found_cpu.torch))
+        plan = replace(found_cpu, reasons=tuple(tried), instructions=IN_THE_WHEEL if sdk else None)
     if plan.action == "impossible":
         stacks = (each for each in elsewhere(target) if torch is None or each.torch in versions)
         plan = replace(next(stacks, plan), reasons=plan.reasons)

@@ -12,12 +12,12 @@ from torchport.model.target import Target
 from torchport.stages.plan.commands import PYTORCH_DOWNLOADS, install_command, kept_packages
 
 
-def official_wheels(version: str, target: Target) -> Plan | list[Reason]:
+def official_wheels(version: str, target: Target, *, cpu_build: bool = False) -> Plan | list[Reason]:
     """The plan to install it, or all that stands in the way."""
     pythons = releases.pythons_of("torch", version, target.arch)
     if not pythons:
         return [Reason("no-wheel", f"there is no official wheel for {target.arch}")]
-    obstacles = list(known_faults(version, target))
+    obstacles = list(known_faults(version, target, cpu_build=cpu_build))
     tagged = releases.tagged_glibc("torch", version, target)
     if tagged is None:
         span = sorted(pythons, key=numbers)
@@ -34,12 +34,13 @@ def official_wheels(version: str, target: Target) -> Plan | list[Reason]:
         return [companions]
 
     series = facts().series[minor(version)]
-    local = f"+cu{cuda.replace('.', '')}" if cuda else ""
-    on_pypi = cuda in (None, series.cuda[0])
+    local = f"+cu{cuda.replace('.', '')}" if cuda else "+cpu" if cpu_build else ""
+    on_pypi = cuda in (None, series.cuda[0]) and not cpu_build
     suffix = "" if on_pypi else local
     requirements = (
         f"torch=={version}{suffix}",
-        *(re.sub("^(torchvision.*)", rf"\1{suffix}", each) for each in companions),
+        # Not every CPU build of torchvision has the suffix, and pip prefers one that does.
+        *(re.sub("^(torchvision.*)", rf"\1{suffix if cuda else ''}", each) for each in companions),
     )
     indexes = () if on_pypi else (f"{PYTORCH_DOWNLOADS}/whl/{local[1:]}",)
     return Plan(
@@ -60,9 +61,17 @@ def newest_official(target: Target, versions: list[str]) -> str | None:
     return next((plan.torch for each in known if isinstance(plan := official_wheels(each, target), Plan)), None)
 
 
-def known_faults(version: str, target: Target, *, refuse: bool = True) -> Iterator[Reason]:
+def cpu_builds(target: Target, versions: list[str]) -> Iterator[Plan]:
+    """For releases whose wheel on PyPI fails. Nobody has shown these to work, so they are the last choice."""
+    for version in versions if not target.gpus else ():
+        spoiled = any(fault.only_on_pypi and holds(fault.when, target, version) for fault in facts().faults)
+        if spoiled and isinstance(plan := official_wheels(version, target, cpu_build=True), Plan):
+            yield plan
+
+
+def known_faults(version: str, target: Target, *, refuse: bool = True, cpu_build: bool = False) -> Iterator[Reason]:
     for fault in facts().faults:
-        if fault.refuse == refuse and holds(fault.when, target, version):
+        if fault.refuse == refuse and holds(fault.when, target, version) and not (cpu_build and fault.only_on_pypi):
             yield Reason(fault.code, fault.message, confirmed=fault.confirmed)
 
 
