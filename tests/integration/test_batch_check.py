@@ -1,10 +1,11 @@
 """The check on meaning, with the real compiler."""
 
 import json
+from pathlib import Path
 
 import pytest
 from helpers import TARGET
-from tiny_project import FILES, write_recipe
+from tiny_project import FILES, VALUES, write_recipe
 
 
 @pytest.mark.parametrize(
@@ -59,3 +60,24 @@ def test_another_python_reads_only_the_bindings(tiny):
     assert tiny.run("batches", TARGET, "--torch", "0.8").returncode == 0
     assert "Preprocessing 1 files" in tiny.run("batches", TARGET, "--torch", "0.8", "--python", "3.10").stderr
     assert list(json.loads((recipe / "batches.json").read_text())["checked"]) == ["armv7-neon/3.9", "armv7-neon/3.10"]
+
+
+def test_one_by_one_precompiles_only_what_a_file_includes_anyway(tiny, tmp_path):
+    both = '#include "common.h"\n#include "passes.h"\nint both() { int graph = 0; return clean_up(graph); }\n'
+    recipe = write_recipe(tiny.folder, "0.9", {"both.cpp": both, "set.cpp": '#define MODE 1\n#include "common.h"\n'})
+    (recipe / "fastpath.toml").write_text(
+        '[groups.all]\ntargets = ["_tiny"]\nfiles = ["*"]\n'
+        'one_by_one = [["common.h"], ["common.h", "passes.h"], ["passes.h"]]\n'
+    )
+    assert tiny.run("batches", TARGET, "--torch", "0.9").returncode == 0
+    stored = json.loads((recipe / "batches.json").read_text())
+    assert {(*batch["files"], *batch["own_headers"]) for batch in stored["batches"]} == {
+        *(("both.cpp", "common.h", "passes.h"), ("emitter.cpp", "passes.h"), ("plain.cpp", "common.h"))
+    }
+    assert {"fixup.cpp", "set.cpp"} <= set(stored["left_alone"])
+    built = tiny.run("build", TARGET, "--torch", "0.9", "--out", tmp_path)
+    assert built.returncode == 0, built.stderr
+    work = next(Path(tiny.env["TORCHPORT_CACHE"]).glob("work/torch-0.9-*"))
+    assert len(list(work.glob("out/fastpath/*.pch"))) == 3
+    values = tiny.run("run", TARGET, "--with", tmp_path, "--", "python", "-c", "import torch; print(torch.values())")
+    assert values.stdout.strip() == VALUES, values.stderr

@@ -69,7 +69,11 @@ def test_the_stored_batches_were_checked_with_todays_patches(folder):
         assert key == checked_key(resolved), "run `torchport batches`"
     files = [file for batch in stored.batches for file in batch.files]
     assert len(files) == len(set(files))
-    assert all(len(batch.passed) >= len(batch.files) for batch in stored.batches)
+    for batch in stored.batches:
+        if choices := stored.groups[batch.group].one_by_one:
+            assert len(batch.files) == 1 and batch.own_headers in choices
+        else:
+            assert len(batch.passed) >= len(batch.files)
 
 
 def test_no_code_knows_a_board_or_a_release_by_name():

@@ -146,7 +146,7 @@ def _inputs_beside(folder: Path | None) -> list[object]:
     """The hooks and the batches, without what cannot change a result: layout, comments, notes of checks."""
     hooks = [ast.unparse(ast.parse(path.read_text())) for path in folder.glob("hooks.py")] if folder else []
     stored = read_stored(folder)
-    return [hooks, stored and [(batch.files, to_plain(stored.groups[batch.group])) for batch in stored.batches]]
+    return [hooks, stored and [(batch.layout, to_plain(stored.groups[batch.group])) for batch in stored.batches]]
 
 
 def run_hook(job: Job, name: str, *arguments: object) -> None:

@@ -13,6 +13,8 @@ class Group:
     uses_python: bool = False
     link_first: tuple[str, ...] = ()
     """Files whose static initialisers others rely on. Batching changes the order in which those run."""
+    one_by_one: tuple[tuple[str, ...], ...] = ()
+    """In place of batches: each file is compiled after the largest of these sets of headers that it includes anyway."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,13 @@ class Batch:
     files: tuple[str, ...]
     passed: tuple[str, ...] = ()
     """For each file, the signatures of its code under which it has passed the check here."""
+    own_headers: tuple[str, ...] = ()
+    """What is precompiled for it, in a group that goes one by one."""
+
+    @property
+    def layout(self) -> tuple[tuple[str, ...], ...]:
+        """All that a build takes from it."""
+        return self.files, self.own_headers
 
 
 @dataclass(frozen=True)
@@ -49,6 +58,9 @@ class StoredBatches:
     batches: tuple[Batch, ...] = ()
     left_alone: dict[str, str] = field(default_factory=dict)
     """The files that the check turned away, and why."""
+
+    def precompiled_for(self, batch: Batch) -> tuple[str, ...]:
+        return batch.own_headers or self.groups[batch.group].precompile
 
 
 @dataclass(frozen=True)

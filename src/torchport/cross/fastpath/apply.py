@@ -115,9 +115,9 @@ def _batches_to_build(job: Job, stored: StoredBatches, graph: Graph, steps: dict
 
 def _write_header(job: Job, stored: StoredBatches, batch: Batch, step: Compile) -> str | None:
     """What the batch has precompiled, by its path in the build folder."""
-    if not (headers := stored.groups[batch.group].precompile):
+    if not (headers := stored.precompiled_for(batch)):
         return None
-    name = f"fastpath/{batch.group}-{key_of(step.settings)[:8]}.hpp"
+    name = f"fastpath/{batch.group}-{key_of(step.settings, *batch.own_headers)[:8]}.hpp"
     write_if_changed(job.binary / name, header_text(headers))
     return name
 

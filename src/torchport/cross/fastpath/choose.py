@@ -53,7 +53,7 @@ def still_allowed(stored: StoredBatches | None, rules: BatchRules, targets: Mapp
     same = {
         name
         for name, group in rules.groups.items()
-        if name in stored.groups and stored.groups[name].precompile == group.precompile
+        if (old := stored.groups.get(name)) and (old.precompile, old.one_by_one) == (group.precompile, group.one_by_one)
     }
 
     def is_in(file: str, groups: set[str]) -> bool:

@@ -69,7 +69,7 @@ class BatchMaintainer:
             pending, waiting = [], sorted(turned_away)
         batches = tuple(sorted(settled, key=lambda batch: (batch.group, batch.files)))
         # What other architectures showed holds only for the batches that they saw.
-        unchanged = [each.files for each in batches] == [each.files for each in stored.batches]
+        unchanged = [each.layout for each in batches] == [each.layout for each in stored.batches]
         checked = {**(stored.checked if unchanged else {}), checked_name(self._job): checked_key(self._job.recipe)}
         left_alone = dict(sorted({**stored.left_alone, **turned_away}.items()))
         return StoredBatches(self._rules.groups, checked, batches, left_alone)
@@ -87,11 +87,19 @@ class BatchMaintainer:
             for (group, settings), code in alike.items()
             # A precompiled header does not pay for a few files with flags of their own.
             if sharing.count((group, settings)) > 3
-            for chosen in choose_batches(code, max(1, self._rules.max_files // divisor), self._rules.max_kb)
+            for chosen in choose_batches(code, self._most_files(group, divisor), self._rules.max_kb)
         ]
+
+    def _most_files(self, group: str, divisor: int) -> int:
+        return 1 if self._rules.groups[group].one_by_one else max(1, self._rules.max_files // divisor)
 
     def _settle(self, batch: Batch) -> tuple[Batch, dict[str, str]]:
         """Drops files until the rest pass."""
+        if choices := self._rules.groups[batch.group].one_by_one:
+            # This is how the check compiles a file alone, so there is nothing to compare.
+            if headers := self._baseline(batch.files[0], choices):
+                return replace(batch, own_headers=headers), {}
+            return Batch(batch.group, ()), {batch.files[0]: "none of its group's headers can go first"}
         dropped: dict[str, str] = {}
         while batch.files and (doubtful := self._doubtful(batch)):
             problems = self._problems(batch, doubtful)
@@ -128,26 +136,29 @@ class BatchMaintainer:
         return re.sub(r"_Z[\w$<>]+", lambda name: process.output_of([demangler, mangled(name[0])]).strip()[:200], text)
 
     def _member(self, file: str) -> Member:
-        return Member(self._job.source / file, self._scan(file).signature, lambda: self._baseline(file))
+        choices = [(header,) for header in self._rules.baselines]
+        return Member(self._job.source / file, self._scan(file).signature, lambda: self._baseline(file, choices))
 
-    def _baseline(self, file: str) -> tuple[str, ...]:
-        """The largest listed header that adds nothing to what the file includes."""
+    def _baseline(self, file: str, choices: Sequence[tuple[str, ...]]) -> tuple[str, ...]:
+        """The largest of `choices` that adds nothing to what the file includes."""
         before_includes = self._code(file).rpartition("#include")[0]
         if set(re.findall(r"^\s*#\s*(?:define|undef)\s+(\w+)", before_includes, re.M)) - {*self._rules.harmless_macros}:
             return ()
-        included, size = self._scan(file).headers, 0
-        best: tuple[str, ...] = ()
-        for header in self._rules.baselines:
-            if path := next((name for name in included if name.endswith(f"/{header}")), None):
-                key = (self._steps[file].settings, header)
-                if key not in self._baseline_scans:
-                    self._baseline_scans[key] = self._scanner.scan(
-                        self._compiler(file), self._job.work / path, self._job.binary
-                    )
-                headers = self._baseline_scans[key].headers
-                if headers <= included and len(headers) > size:
-                    best, size = (header,), len(headers)
-        return best
+        reach = {header: self._reach_of(header, file) for choice in choices for header in choice}
+        usable = [choice for choice in choices if all(reach[header] for header in choice)]
+        return max(usable, key=lambda choice: len(frozenset().union(*map(reach.__getitem__, choice))), default=())
+
+    def _reach_of(self, header: str, file: str) -> frozenset[str]:
+        """The header and all that it includes, or nothing unless the file includes all of that too."""
+        included = self._scan(file).headers
+        if not (paths := sorted(name for name in included if name.endswith(f"/{header}"))):
+            return frozenset()
+        key = (self._steps[file].settings, header)
+        if key not in self._baseline_scans:
+            path = self._job.work / paths[0]
+            self._baseline_scans[key] = self._scanner.scan(self._compiler(file), path, self._job.binary)
+        headers = self._baseline_scans[key].headers
+        return headers if headers <= included else frozenset()
 
     def _scan(self, file: str) -> Scan:
         if file not in self._scans:
