@@ -45,7 +45,7 @@ def make_plan(
     if plug_in and isinstance(found := plug_in_plan(plug_in, target), Plan):
         plan = replace(found, reasons=tuple(each for each in plan.reasons if is_older(found.torch, each.torch or "0")))
     if plan.action == "impossible" and (found_cpu := next(cpu_builds(target, versions), None)):
-        tried = (each for each in plan.reasons if not is_older(each.torch, found_cpu.torch))
+        tried = (each for each in plan.reasons if not is_older(each.torch, found_cpu.torch or "0"))
         plan = replace(found_cpu, reasons=tuple(tried), instructions=IN_THE_WHEEL if sdk else None)
     if plan.action == "impossible":
         stacks = (each for each in elsewhere(target) if torch is None or each.torch in versions)
