@@ -1,12 +1,16 @@
 """The tiny extension for the other instruction sets, and for Pythons that Debian lacks."""
 
+import io
 import json
 import shlex
 import zipfile
 
 import pytest
 from helpers import assert_clear_error
+from packaging.version import Version
 from tiny_project import FILES, VALUES, write_recipe
+
+from torchport.formats.elf import Elf
 
 HEADERS = {"headers.cpp": '#include <Python.h>\nextern const char headers[] = "headers of " PY_VERSION;\n'}
 
@@ -22,6 +26,7 @@ def build(tiny, folder, target, bits):
     ("target", "tag", "bits", "traps"),
     [
         ("zcu104:pynq-3.0", "cp310-cp310-linux_aarch64", 64, "atomics"),
+        pytest.param("z13:debian-12", "cp311-cp311-linux_s390x", 64, "vxe", marks=pytest.mark.trial),
         pytest.param("raspberry-pi-zero:debian-12", "cp311-cp311-linux_armv6l", 32, "vfpv3", marks=pytest.mark.trial),
         pytest.param("power8:debian-12", "cp311-cp311-linux_ppc64le", 64, "arch_3_00", marks=pytest.mark.trial),
         pytest.param("visionfive-2:debian-13", "cp313-cp313-linux_riscv64", 64, "v", marks=pytest.mark.trial),
@@ -66,7 +71,56 @@ def test_the_audit_catches_what_the_neighbouring_python_hides(tiny, tmp_path):
 
 
 @pytest.mark.trial
-@pytest.mark.parametrize("target", ["raspberry-pi-zero:debian-12", "power8:debian-12", "visionfive-2:debian-13"])
+@pytest.mark.parametrize(
+    "target",
+    ["raspberry-pi-zero:debian-12", "power8:debian-12", "visionfive-2:debian-13", "z13:debian-12", "z14:debian-12"],
+)
 def test_pytorch_passes_its_preflight(tiny, tmp_path, target):
     result = tiny.run("build", target, "--torch", "2.6.0", "--preflight", "--out", tmp_path)
     assert result.returncode == 0, result.stderr
+
+
+NEWER_LIBRARIES = """
+    #include <cmath>
+    #include <condition_variable>
+    #include <filesystem>
+    #include <sstream>
+    #include <png.h>
+    extern "C" int newer(int exponent) {
+      std::ostringstream text;
+      text << std::pow(exponent - 1.0, exponent) << std::filesystem::path("/a/12").filename().string();
+      std::mutex mutex;
+      std::unique_lock<std::mutex> lock(mutex);
+      std::condition_variable().wait_for(lock, std::chrono::milliseconds(1));
+      try {
+        (void)std::filesystem::file_size("/no such file");
+      } catch (const std::runtime_error&) {
+        return png_access_version_number() ? std::stoi(text.str()) : 0;
+      }
+      return 0;
+    }
+"""
+
+
+@pytest.mark.trial
+def test_a_build_for_ibm_z_needs_no_more_than_rhel_8_has(tiny, tmp_path):
+    links = "target_link_libraries(_tiny ${JPEG_ROOT}/usr/lib/${TRIPLE}/libpng16.so)"
+    changes = {"newer.cpp": NEWER_LIBRARIES, "CMakeLists.txt": FILES["CMakeLists.txt"] + links}
+    recipe = write_recipe(tmp_path, "0.2", changes, expect="LONG_HAS_32_BITS:INTERNAL=") / "recipe.toml"
+    recipe.write_text(recipe.read_text().replace("system_needs = [", 'system_needs = ["libpng-dev", '))
+    target = ["z14:rhel-8", "--python", "3.11"]
+    built = tiny.run("build", *target, "--torch", "0.2", env={"TORCHPORT_RECIPES": tmp_path}, cwd=tmp_path)
+    assert built.returncode == 0, built.stderr + built.stdout
+
+    with zipfile.ZipFile(next(tmp_path.glob("dist/torch-*"))) as wheel:
+        libraries = {name: Elf(io.BytesIO(wheel.read(name))) for name in wheel.namelist() if ".so" in name}
+    assert any("libpng16" in name for name in libraries)
+    versions = [version.partition("_") for elf in libraries.values() for version in elf.needed_versions()]
+    for family, limit in (("GLIBC", "2.28"), ("GLIBCXX", "3.4.25"), ("CXXABI", "1.3.11")):
+        assert max(Version(number) for name, _, number in versions if name == family) <= Version(limit)
+    (module,) = (elf for name, elf in libraries.items() if "_tiny" in name)
+    assert "pow" in module.undefined_symbols() and "pthread_cond_clockwait" not in module.undefined_symbols()
+
+    script = "import ctypes, torch; print(ctypes.CDLL(torch._tiny.__file__).newer(3))"
+    result = tiny.run("run", *target, "--with", "dist", "--", "python", "-c", script, cwd=tmp_path)
+    assert result.stdout.strip() == "812", result.stderr

@@ -25,7 +25,7 @@ def instruction_set_for(target: Target) -> str:
             f"The target's CPU lacks {', '.join(lacking)}, which every {mode.instruction_set} build uses.",
             "Check `cpu.features` in the target file.",
         )
-    oldest = data.systems()[isa.sysroot_system]
+    oldest = data.systems()[isa.oldest_system]
     if isa.triple != triple_of(target):
         raise InputError(
             f"Debian has no {triple_of(target)} system for this CPU, so torchport has nothing to build against.",

@@ -25,6 +25,7 @@ class Platform:
     emulator: tuple[str, ...]
     distributor: tuple[str, ...]
     sysroot: tuple[str, ...]
+    cross_sysroot: tuple[str, ...]
     python_headers: tuple[str, ...]
     test_root: tuple[str, ...]
     kept_package: str

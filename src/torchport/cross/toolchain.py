@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from torchport.cross.inputs import conda_prefix, debian_root, key_of_files
+from torchport.cross.older_system import fill_sysroot, fill_system
+from torchport.model.artifact import Artifacts
 from torchport.model.lock import Lock
 from torchport.model.machine import InstructionSet
 from torchport.sources.download import Downloader
@@ -18,7 +20,8 @@ _HUGE_PAGES = "GLIBC_TUNABLES=glibc.malloc.hugetlb=1"
 
 def toolchain_key(lock: Lock) -> str:
     isa = lock.instruction_set
-    return key_of(isa.triple, isa.flags, _COMPATIBILITY, key_of_files(lock.tools), key_of_files(lock.sysroot))
+    older = [isa.older.symbols] if isa.older else []
+    return key_of(isa.triple, isa.flags, _COMPATIBILITY, key_of_files(lock.tools), key_of_files(lock.sysroot), *older)
 
 
 @dataclass(frozen=True)
@@ -30,8 +33,22 @@ class Toolchain:
 
     @classmethod
     def unpack(cls, lock: Lock, downloader: Downloader) -> "Toolchain":
-        tools, sysroot = conda_prefix(downloader, lock.tools), debian_root(downloader, lock.sysroot)
-        return cls(lock.instruction_set, tools, sysroot, downloader.cache.root)
+        isa, cache = lock.instruction_set, downloader.cache
+        sysroot = packages = debian_root(downloader, lock.sysroot)
+        if isa.older:
+            key = key_of(packages.name, isa.older.symbols)
+            sysroot = cache.ensure("roots", key, lambda root: fill_sysroot(root, packages, isa))
+        return cls(isa, conda_prefix(downloader, lock.tools), sysroot, cache.root)
+
+    def system_root(self, packages: Artifacts, downloader: Downloader) -> Path:
+        """A recipe's Debian packages, with libraries that need no more than the sysroot offers."""
+        unpacked = debian_root(downloader, packages)
+        if self.isa.older is None:
+            return unpacked
+        key = key_of(unpacked.name, self.sysroot.name, self.tools.name)
+        return downloader.cache.ensure(
+            "roots", key, lambda root: fill_system(root, unpacked, self.isa, self.compiler("clang", root))
+        )
 
     def tool(self, name: str) -> Path:
         return self.tools / "bin" / name

@@ -12,7 +12,7 @@ from torchport.cross.builders import cmake, extension, make, meson, project
 from torchport.cross.emulator import Emulator, write_launcher
 from torchport.cross.fastpath.apply import read_stored
 from torchport.cross.helpers.farm import Farm
-from torchport.cross.inputs import conda_prefix, debian_root, key_of_files
+from torchport.cross.inputs import conda_prefix, key_of_files
 from torchport.cross.job import Job, OnFraction
 from torchport.cross.log import BuildLog
 from torchport.cross.python import PythonHeaders
@@ -128,7 +128,7 @@ class Workspace:
             # Through links, so that a rebuilt dependency does not change every command line.
             needs={name: point_link(work / "needs" / name, self.prefix(name)) for name in locked.recipe.need_names},
             host=conda_prefix(downloader, locked.host_packages) if locked.host_packages else None,
-            system=debian_root(downloader, locked.system_packages) if locked.system_packages else None,
+            system=toolchain.system_root(locked.system_packages, downloader) if locked.system_packages else None,
             jobs=jobs,
             log=BuildLog(self.cache.root / "logs" / f"{work.name}.log", locked.recipe.label),
             farm=self.farm,

@@ -89,6 +89,17 @@ class System:
 
 
 @dataclass(frozen=True)
+class OlderSystem:
+    """One that builds must serve, although Debian has nothing as old for their instruction set."""
+
+    system: str
+    cross_packages: str
+    """The Debian whose cross compiler's C and C++ libraries come nearest to it."""
+    symbols: dict[str, str]
+    """The newest version that it has of each family, such as GLIBC."""
+
+
+@dataclass(frozen=True)
 class InstructionSet:
     """What native libraries are compiled for, once, whatever the system and the Python."""
 
@@ -110,6 +121,12 @@ class InstructionSet:
     """Debian packages beyond the C and C++ libraries."""
     trial: bool = False
     """Only a small extension and PyTorch's preflight have been built for it."""
+    older: OlderSystem | None = None
+
+    @property
+    def oldest_system(self) -> str:
+        """The oldest that its builds run on."""
+        return self.older.system if self.older else self.sysroot_system
 
 
 @dataclass(frozen=True)

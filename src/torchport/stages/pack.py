@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from torchport.cross.bundling import bundle_libraries, libraries_in
-from torchport.cross.inputs import debian_root
 from torchport.cross.toolchain import Toolchain
 from torchport.cross.trust import remember_own_wheel
 from torchport.cross.workspace import Workspace
@@ -58,7 +57,7 @@ def _pack(workspace: Workspace, locked: LockedRecipe, folder: Path) -> None:
     shutil.copytree(workspace.prefix(recipe.name) / "licences", licences)
 
     needs = {name: workspace.prefix(name) for name in recipe.need_names}
-    roots = [debian_root(workspace.downloader, locked.system_packages), toolchain.sysroot]
+    roots = [toolchain.system_root(locked.system_packages, workspace.downloader), toolchain.sysroot]
     originals = bundle_libraries(
         site,
         Path(f"{recipe.name}.libs"),

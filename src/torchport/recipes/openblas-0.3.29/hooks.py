@@ -4,14 +4,28 @@ from torchport.cross.job import Job
 from torchport.system.files import copy_file, write_if_changed
 
 _SONAME = "libopenblas.so.0"
+# Fortran's `//`, which pads its result with blanks.
+_CONCATENATION = """
+#include <stddef.h>
+__attribute__((visibility("hidden")))
+void _gfortran_concat_string(size_t size, char* result, size_t a_size, const char* a, size_t b_size, const char* b) {
+  for (size_t i = 0; i < size; i++) result[i] = i < a_size ? a[i] : i - a_size < b_size ? b[i - a_size] : ' ';
+}
+"""
 
 
 def after_install(job: Job, prefix: Path) -> None:
     """One library with OpenBLAS's own routines first, and reference LAPACK for the rest."""
     assert job.system
     system_libraries = job.toolchain.library_folders(job.system)[0]
-    fortran = copy_file(system_libraries / "libgfortran.so.5", prefix / "lib/libgfortran.so.5")
-    archives = [job.source / "libopenblas.a", system_libraries / "liblapack_pic.a"]
+    lapack, licences = system_libraries / "liblapack_pic.a", {"lapack": "liblapack3"}
+    (prefix / "lib").mkdir(exist_ok=True)
+    if job.toolchain.isa.older:
+        lapack, fortran = _without_libgfortran(job, lapack)
+    else:
+        fortran = copy_file(system_libraries / "libgfortran.so.5", prefix / "lib/libgfortran.so.5")
+        licences["libgfortran"] = f"gcc-{job.toolchain.isa.gcc}-base"
+    archives = [job.source / "libopenblas.a", lapack]
     job.run(
         [
             *(
@@ -35,9 +49,17 @@ def after_install(job: Job, prefix: Path) -> None:
         f"Name: openblas\nDescription: BLAS and LAPACK\nVersion: {job.recipe.version}\n"
         "Libs: -L${pcfiledir}/.. -lopenblas\nCflags: -I${pcfiledir}/../../include\n",
     )
-    for package, name in (("liblapack3", "lapack"), (f"gcc-{job.toolchain.isa.gcc}-base", "libgfortran")):
+    for name, package in licences.items():
         root = job.system if (job.system / "usr/share/doc" / package).is_dir() else job.toolchain.sysroot
         copy_file(root / "usr/share/doc" / package / "copyright", prefix / "licences" / name / "copyright")
+
+
+def _without_libgfortran(job: Job, lapack: Path) -> tuple[Path, Path]:
+    """Debian's needs too new a glibc. Gives LAPACK less its timers and error printer, and what that still calls."""
+    trimmed, runtime = copy_file(lapack, job.work / lapack.name), job.work / "concatenation.c"
+    job.run(["llvm-ar", "d", trimmed, "xerbla.o", "second_INT_ETIME.o", "dsecnd_INT_ETIME.o"])
+    write_if_changed(runtime, _CONCATENATION)
+    return trimmed, runtime
 
 
 def _config_header(job: Job) -> str:

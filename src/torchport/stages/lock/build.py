@@ -7,7 +7,9 @@ from torchport.catalog import data
 from torchport.catalog.buildable import python_version, suite_of
 from torchport.catalog.cpus import emulation_of
 from torchport.catalog.stack import stack_for
+from torchport.model.artifact import Artifacts
 from torchport.model.lock import Lock, LockedRecipe, TargetPython
+from torchport.model.machine import InstructionSet
 from torchport.model.recipe import Recipe
 from torchport.model.target import Target
 from torchport.sources import conda
@@ -26,13 +28,11 @@ def make_lock(target: Target, wanted: str, cache: Cache, mirrors: Mirrors, extra
     platform, machine, arch = data.platform(), host.conda_platform(), isa.debian_architecture
 
     with DebianIndex(cache, mirrors) as debian:
-        sysroot = debian.resolve(
-            sysroot_suite, arch, [name.format(gcc=isa.gcc) for name in (*platform.sysroot, *isa.sysroot_extras)]
-        )
+        sysroot, supplied = _sysroot_of(isa, debian)
 
         def locked(recipe: Recipe) -> LockedRecipe:
             system = debian.resolve(sysroot_suite, arch, recipe.system_needs)
-            beyond_sysroot = tuple(package for package in system if package not in sysroot)
+            beyond_sysroot = tuple(package for package in system if package not in supplied)
             return LockedRecipe(recipe, conda.resolve(cache, machine, recipe.host_needs), beyond_sysroot)
 
         header_packages = [name.format(python=stack.debian.python) for name in platform.python_headers]
@@ -59,3 +59,19 @@ def make_lock(target: Target, wanted: str, cache: Cache, mirrors: Mirrors, extra
             wheels=stack.wheels,
             stand_in=None if stack.runs else target_python(stack.debian.python),
         )
+
+
+def _sysroot_of(isa: InstructionSet, debian: DebianIndex) -> tuple[Artifacts, Artifacts]:
+    """Its packages, and those that a recipe's own Debian packages must leave to it."""
+    platform, arch = data.platform(), isa.debian_architecture
+    suite = suite_of(data.systems()[isa.sysroot_system])
+    if isa.older is None:
+        own = debian.resolve(
+            suite, arch, [name.format(gcc=isa.gcc) for name in (*platform.sysroot, *isa.sysroot_extras)]
+        )
+        return own, own
+    names = [name.format(gcc=isa.gcc, arch=arch) for name in platform.cross_sysroot]
+    cross = debian.resolve(suite_of(data.systems()[isa.older.cross_packages]), host.debian_architecture(), names)
+    c_library = debian.resolve(suite, arch, platform.sysroot[:1])
+    # GCC's base package has only the licence of its libraries.
+    return cross, tuple(package for package in c_library if not package.filename.startswith("gcc-"))

@@ -103,9 +103,9 @@ def _index_name(lock: Lock) -> str:
 
 def _needs(lock: Lock, folder: Path) -> Needs:
     isa = lock.instruction_set
-    if (sysroot := data.systems().get(isa.sysroot_system)) is None:
+    if (sysroot := data.systems().get(isa.oldest_system)) is None:
         raise InputError(
-            f"{folder} was built against {isa.sysroot_system}, which this torchport does not know.",
+            f"{folder} was built against {isa.oldest_system}, which this torchport does not know.",
             "Publish it with the torchport that built it.",
         )
     return Needs(
