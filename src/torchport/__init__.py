@@ -5,6 +5,7 @@ What this module exports is the whole public API. docs/commands.md describes it.
 
 from torchport._api.answers import audit, explain, plan, probe, targets
 from torchport._api.building import build
+from torchport._api.bundles import bundle
 from torchport._api.publishing import publish
 from torchport._api.testing import run, test, test_upstream
 from torchport.errors import BuildError, DownloadError, InputError, TorchportError
@@ -16,6 +17,7 @@ __all__ = [
     "TorchportError",
     "audit",
     "build",
+    "bundle",
     "explain",
     "plan",
     "probe",

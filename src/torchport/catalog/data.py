@@ -29,6 +29,8 @@ class Platform:
     python_headers: tuple[str, ...]
     test_root: tuple[str, ...]
     kept_package: str
+    bundle_python: tuple[str, ...]
+    bundle_c: tuple[str, ...]
     preinstalled: dict[str, dict[str, str]]
     page_sizes: dict[str, tuple[int, ...]]
     system_libraries: tuple[str, ...]

@@ -90,7 +90,7 @@ def complete(target: Target) -> Target:
     """Fills in what the catalog knows about the target's board, CPU and system."""
     if target.cores is not None and not 1 <= target.cores <= 4096:
         raise InputError(f"A target cannot have {target.cores} cores.", "Give 1 to 4096, or leave `cores` out.")
-    for key in ("python", "glibc", "libstdcxx"):
+    for key in ("python", "kernel", "glibc", "libstdcxx"):
         if (value := getattr(target, key)) is not None and not _VERSION.fullmatch(value):
             raise InputError(f"{value!r} is not a version of {key}.", 'Write numbers and dots, as in "3.10".')
     if target.driver is not None and not re.fullmatch(r"\d{2,4}(\.\d{1,4}){0,2}", target.driver, re.ASCII):

@@ -1,21 +1,34 @@
-"""Unpacks source archives and Debian packages, never outside the given folder."""
+"""Reads and writes archives. Nothing is unpacked outside the given folder."""
 
 import contextlib
+import functools
+import gzip
+import lzma
 import os
 import sys
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any, BinaryIO
 
 import arpy
 
 from torchport.errors import DownloadError, InputError
+from torchport.system.files import atomic_file
 
 if sys.version_info >= (3, 12):
     import tarfile
 else:
     # Debian 12's Python has no extraction filters.
     from backports import tarfile
+
+# 1980, since pip cannot put an older file into a wheel.
+_TIME = 315532800
+_COMPRESSIONS: dict[str, Callable[[BinaryIO], Any]] = {
+    ".tar": contextlib.nullcontext,
+    **dict.fromkeys((".tar.gz", ".tgz"), lambda file: gzip.GzipFile("", "wb", 6, file, _TIME)),
+    ".tar.xz": functools.partial(lzma.LZMAFile, mode="wb", preset=1),
+}
 
 
 def unpack(archive: Path, folder: Path) -> None:
@@ -25,6 +38,30 @@ def unpack(archive: Path, folder: Path) -> None:
     else:
         with tarfile.open(archive) as tar:
             tar.extractall(folder, filter=_skipping_escapes)
+
+
+def write_tar(folder: Path, archive: Path) -> None:
+    """`folder` is its one top folder, and its name picks the compression. The same files give the same bytes."""
+
+    def impersonal(member: tarfile.TarInfo) -> tarfile.TarInfo:
+        mode = 0o755 if member.mode & 0o100 else 0o644
+        return member.replace(mode=mode, mtime=_TIME, uid=0, gid=0, uname="", gname="", deep=False)
+
+    compress = compression_of(archive)
+    with (
+        atomic_file(archive) as partial,
+        partial.open("wb") as file,
+        compress(file) as stream,
+        tarfile.open(fileobj=stream, mode="w", format=tarfile.GNU_FORMAT) as tar,
+    ):
+        tar.add(folder, folder.name, filter=impersonal)
+
+
+def compression_of(archive: Path) -> Callable[[BinaryIO], Any]:
+    for ending, compress in _COMPRESSIONS.items():
+        if archive.name.lower().endswith(ending):
+            return compress
+    raise InputError(f"{archive} is not the name of a tar archive.", f"End it in {', '.join(_COMPRESSIONS)}.")
 
 
 def unpack_deb(package: Path, root: Path) -> None:

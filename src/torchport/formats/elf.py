@@ -54,6 +54,15 @@ class Elf:
         tags = self._sections[".dynamic"].iter_tags() if ".dynamic" in self._sections else ()
         return [getattr(tag, attribute) for tag in tags if hasattr(tag, attribute)]
 
+    def loader(self) -> str | None:
+        """Only a program that is linked dynamically has one."""
+        return _string(self.section(".interp"), 0) or None
+
+    def oldest_kernel(self) -> str | None:
+        """The C library and the programs linked against it state one."""
+        note = self.section(".note.ABI-tag")
+        return "{}.{}".format(*struct.unpack_from(self._order + "II", note, 20)) if note else None
+
     def needed_versions(self) -> list[str]:
         needs = self._sections[".gnu.version_r"].iter_versions() if ".gnu.version_r" in self._sections else ()
         return [version.name for _, versions in needs for version in versions]

@@ -16,6 +16,7 @@ Code = Literal[
     "harmless",
     "host-tool",
     "illegal-instruction",
+    "kernel-too-old",
     "libstdcxx-too-old",
     "load-failure",
     "missing-library",

@@ -61,6 +61,8 @@ class Suite:
 @dataclass(frozen=True)
 class System:
     title: str
+    kernel: str
+    """The one that it was released with."""
     glibc: str
     libstdcxx: str
     python: str

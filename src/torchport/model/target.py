@@ -35,6 +35,8 @@ class Target:
     cpu: Cpu = Cpu()
     cores: int | None = None
     memory_mb: int | None = None
+    kernel: str | None = None
+    """Only if the machine itself gave it. The catalog has each system's usual one."""
     glibc: str | None = None
     libstdcxx: str | None = None
     """The newest GLIBCXX version."""

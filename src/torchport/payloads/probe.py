@@ -231,6 +231,7 @@ def describe_this_machine() -> Facts:
     facts.update(
         os=name_of_system(files),
         arch="armv6l" if (arch, facts["arch"]) == ("armv7l", "armv6l") else arch,
+        kernel=first(r"^(\d+\.\d+)", platform.release()),
         page_size=os.sysconf("SC_PAGE_SIZE"),
         cores=os.cpu_count(),
         memory_mb=memory_kb and int(memory_kb) >> 10,

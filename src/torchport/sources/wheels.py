@@ -137,12 +137,17 @@ def collect(
     target: Target,
     fetch: Callable[[Artifact], Path],
     skip: set[str],
+    given: Sequence[Path] = (),
 ) -> list[Path]:
-    """The newest wheel that meets every limit seen so far, for each requirement and all that they need."""
+    """The newest wheel that meets every limit seen so far, for each requirement and all that they need.
+
+    The wheels that are `given` are required as they are.
+    """
     limits: dict[str, SpecifierSet] = {}
-    chosen: dict[str, tuple[Version, Path]] = {}
+    chosen = {name: (version, path) for path in given for name, version, _, _ in [parse_wheel_filename(path.name)]}
     seen: set[tuple[Path, str]] = set()
-    pending = [Requirement(text) for text in requirements]
+    pinned = [f"{name}=={version}" for name, (version, _) in chosen.items()]
+    pending = [Requirement(text) for text in (*pinned, *requirements)]
     while pending:
         requirement = pending.pop(0)
         name = canonicalize_name(requirement.name)

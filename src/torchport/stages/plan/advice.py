@@ -5,14 +5,14 @@ from dataclasses import replace
 
 from torchport.catalog import data
 from torchport.catalog.cpus import runs_64_bit
-from torchport.catalog.releases import facts
 from torchport.catalog.targets import complete, with_python
-from torchport.formats.versions import is_older, matches, numbers
+from torchport.formats.versions import is_older, numbers
 from torchport.model.answers import Plan, Reason
 from torchport.model.releases import PlugIn
 from torchport.model.target import Target
+from torchport.stages.plan.bundles import bundle_offer
 from torchport.stages.plan.commands import PYTORCH_DOWNLOADS
-from torchport.stages.plan.official import newest_official
+from torchport.stages.plan.official import brings_unused_cuda, newest_official
 from torchport.stages.plan.plug_ins import plug_in_plan
 from torchport.stages.plan.unofficial import build_plan, elsewhere
 
@@ -68,7 +68,9 @@ def advice_on(
                 "." if stack.confirmed else " (unconfirmed)."
             )
             break
-    if plan.action == "install" and not sdk and not target.gpus and not plan.indexes and _brings_cuda(plan, target):
+    if not sdk and (offer := bundle_offer(plan, target, versions, as_typed)):
+        yield offer
+    if plan.action == "install" and not sdk and brings_unused_cuda(plan, target):
         yield f"This wheel brings gigabytes of CUDA. To go without, add --extra-index-url {PYTORCH_DOWNLOADS}/whl/cpu."
 
 
@@ -90,7 +92,3 @@ def _newer_images(plan: Plan, target: Target, versions: list[str]) -> Iterator[s
         if is_older(best, gives := max(filter(None, ways), key=numbers, default="0")):
             yield f"{data.systems()[name].title} would give torch {gives}, {ways[gives]}."
             best = gives
-
-
-def _brings_cuda(plan: Plan, target: Target) -> bool:
-    return target.arch == "x86_64" or matches(plan.torch, facts().arm_server_cuda.torch)

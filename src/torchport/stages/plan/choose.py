@@ -1,6 +1,6 @@
 """Walks the releases from the newest down."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from packaging.requirements import Requirement
@@ -31,12 +31,7 @@ def make_plan(
     """`as_typed` names the target in a build command. `published` are the plans of an index, by version."""
     if not sdk:
         python_version(target)
-    wanted = Requirement(torch_requirement(torch)).specifier
-    known = {*releases.versions("torch"), *recipe_versions("torch"), *(published or ())}
-    versions = sorted((each for each in known if each in wanted), key=numbers, reverse=True)
-    if not versions:
-        span = releases.versions("torch")
-        raise InputError(f"There is no PyTorch {torch}.", f"torchport knows the releases from {span[-1]} to {span[0]}.")
+    versions = versions_meant_by(torch, published or ())
     plan = _newest(target, versions, sdk, as_typed, published or {})
     if published is not None:
         plan = _beside_index(plan, [each for version in versions if isinstance(each := published.get(version), Plan)])
@@ -73,6 +68,16 @@ def make_plan(
         data_date=releases.index_date(),
         target=target,
     )
+
+
+def versions_meant_by(torch: str | None, published: Iterable[str] = ()) -> list[str]:
+    """The newest first."""
+    wanted = Requirement(torch_requirement(torch)).specifier
+    known = {*releases.versions("torch"), *recipe_versions("torch"), *published}
+    if versions := sorted((each for each in known if each in wanted), key=numbers, reverse=True):
+        return versions
+    span = releases.versions("torch")
+    raise InputError(f"There is no PyTorch {torch}.", f"torchport knows the releases from {span[-1]} to {span[0]}.")
 
 
 def _newest(

@@ -69,6 +69,11 @@ def cpu_builds(target: Target, versions: list[str]) -> Iterator[Plan]:
             yield plan
 
 
+def brings_unused_cuda(plan: Plan, target: Target) -> bool:
+    with_cuda = target.arch == "x86_64" or matches(plan.torch, facts().arm_server_cuda.torch)
+    return with_cuda and not target.gpus and not plan.indexes
+
+
 def known_faults(version: str, target: Target, *, refuse: bool = True, cpu_build: bool = False) -> Iterator[Reason]:
     for fault in facts().faults:
         if fault.refuse == refuse and holds(fault.when, target, version) and not (cpu_build and fault.only_on_pypi):

@@ -1,0 +1,58 @@
+"""A root like RHEL 7's: glibc 2.17, bash as /bin/sh, and no Python. Commands run in it as a user without root."""
+
+import shutil
+import subprocess
+
+from torchport.catalog import data
+from torchport.cross.inputs import conda_prefix
+from torchport.sources import conda
+from torchport.sources.download import Downloader
+from torchport.sources.mirrors import Mirrors
+from torchport.system import host
+
+
+class OldSystem:
+    def __init__(self, folder, cache):
+        def installed(*specs):
+            return conda_prefix(Downloader(cache, Mirrors()), conda.resolve(cache, host.conda_platform(), specs))
+
+        self.bubblewrap = installed(*data.platform().sandbox) / "bin/bwrap"
+        packages = installed(f"sysroot_{host.conda_platform()} ==2.17", "bash")
+        (sysroot,) = packages.glob("*-conda-linux-gnu/sysroot")
+        self.root, self.home = folder / "root", folder / "home"
+        for name in ("bin", "dev", "etc", "home", "lib", "proc", "tmp", "usr/lib64", "opt/driver"):
+            (self.root / name).mkdir(parents=True)
+        self.home.mkdir()
+        (self.root / "lib64").symlink_to("usr/lib64")
+        for library in (sysroot / "lib64").glob("*.so*"):
+            if library.is_file():
+                shutil.copy(library, self.root / "usr/lib64")
+        for loader in (self.root / "usr/lib64").glob("ld-linux*"):
+            (self.root / "lib" / loader.name).symlink_to(f"../lib64/{loader.name}")
+        for pattern in ("libreadline.so.?", "libhistory.so.?", "libtinfo*.so.?", "libncurses*.so.?"):
+            for library in packages.glob(f"lib/{pattern}"):
+                shutil.copy(library, self.root / "usr/lib64")
+        shutil.copy(packages / "bin/bash", self.root / "bin/sh")
+        for name in ("getconf", "ldconfig"):
+            shutil.copy(next(sysroot.glob(f"**/*bin/{name}")), self.root / "bin")
+        (self.root / "etc/passwd").write_text("ada:x:1000:1000::/home:/bin/sh\n")
+
+    def run(self, *words, env=None, writable=False):
+        """Only /home and /tmp can be written, and there is no network."""
+        sandbox = [self.bubblewrap, "--unshare-user", "--unshare-all", "--uid", "1000", "--gid", "1000"]
+        sandbox += ["--bind" if writable else "--ro-bind", self.root, "/", "--bind", self.home, "/home"]
+        sandbox += ["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp", "--chdir", "/home", "--die-with-parent"]
+        environment = {"PATH": "/bin", "HOME": "/home", **(env or {})}
+        return subprocess.run([*sandbox, *words], env=environment, capture_output=True, text=True)
+
+    def output(self, *words, **options):
+        finished = self.run(*words, **options)
+        assert finished.returncode == 0, finished.stdout + finished.stderr
+        return finished.stdout.strip()
+
+    def unpack(self, archive, into):
+        """Gives the bundle's top folder, as the system sees it."""
+        (self.home / into).mkdir()
+        subprocess.run(["tar", "xf", archive, "-C", self.home / into], check=True)
+        (top,) = (self.home / into).iterdir()
+        return f"/home/{into}/{top.name}"
