@@ -4,7 +4,7 @@ What this module exports is the whole public API. docs/commands.md describes it.
 """
 
 from torchport._api.answers import audit, explain, plan, probe, targets
-from torchport._api.building import build
+from torchport._api.building import build, toolchain
 from torchport._api.bundles import bundle
 from torchport._api.publishing import publish
 from torchport._api.testing import run, test, test_upstream
@@ -26,4 +26,5 @@ __all__ = [
     "targets",
     "test",
     "test_upstream",
+    "toolchain",
 ]

@@ -11,8 +11,9 @@ from torchport.cross.workspace import Workspace
 from torchport.events import ignore
 from torchport.sources.download import Downloader
 from torchport.sources.mirrors import Mirrors
-from torchport.stages import compile, pack, verify
+from torchport.stages import compile, verify
 from torchport.stages.output import read_lock
+from torchport.stages.pack.wheels import pack_wheels
 from torchport.system.cache import Cache
 
 EXAMPLE = Path(__file__).parents[2] / "examples/box_filter"
@@ -27,7 +28,7 @@ def outcomes(lock, tmp_path_factory):
     extras = [workspace.lock.recipe_named(name) for name in ("torchaudio", "box-filter")]
     for extra in extras:
         compile.compile_recipe(workspace, extra, 2, compile.Clock([extra], 2, ignore))
-    wheels = list(pack.pack_wheels(workspace))
+    wheels = list(pack_wheels(workspace))
     machine = install(Machine.unpack(workspace.lock.testbed, workspace.downloader), wheels, workspace.cache)
     tests = verify.run_checks(machine, wheels, [extra.recipe for extra in extras], 2, ignore)
     assert [check for check in tests.checks if check.outcome == "failed"] == []

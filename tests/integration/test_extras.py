@@ -18,10 +18,11 @@ from torchport.cross.workspace import Workspace
 from torchport.events import ignore
 from torchport.sources.download import Downloader
 from torchport.sources.mirrors import Mirrors
-from torchport.stages import compile, pack
+from torchport.stages import compile
 from torchport.stages.extras import project_files
 from torchport.stages.extras.project import Basis, read_project
 from torchport.stages.output import read_lock
+from torchport.stages.pack.wheels import pack_wheels
 from torchport.system.cache import Cache
 from torchport.system.files import files_under, remove
 
@@ -88,7 +89,7 @@ def compile_and_pack(out):
     pending = [each for each in workspace.lock.recipes if not workspace.is_built(each.recipe.name)]
     for each in pending:
         compile.compile_recipe(workspace, each, 2, compile.Clock(pending, 2, ignore))
-    wheel = next(path for path in pack.pack_wheels(workspace) if path.name == WHEEL)
+    wheel = next(path for path in pack_wheels(workspace) if path.name == WHEEL)
     return [each.recipe.name for each in pending], wheel
 
 

@@ -73,9 +73,8 @@ def plan(
             from torchport.stages.lock.build import make_lock
             from torchport.stages.output import write_lock
 
-            write_lock(
-                make_lock(machine, f"torch=={result.torch}", cache, Mirrors(mirror, archive_mirror)), Path(output)
-            )
+            wanted, mirrors = f"torch=={result.torch}", Mirrors(mirror, archive_mirror)
+            write_lock(make_lock(machine, wanted, cache, mirrors, wheels=not sdk, sdk=sdk), Path(output))
     with clear_errors():
         return online.download(result, machine, Path(download), on_event or ignore) if download else result
 

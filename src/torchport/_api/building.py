@@ -1,4 +1,4 @@
-"""The command that builds."""
+"""The command that builds, and the one that brings its compiler to an SDK."""
 
 from __future__ import annotations
 
@@ -23,6 +23,8 @@ def build(
     python: str | None = None,
     arch: str | None = None,
     out: str | Path = "dist",
+    sdk: bool = False,
+    sdk_only: bool = False,
     extras: str | Path | Sequence[str | Path] = (),
     source: str | Path | None = None,
     root: str | Path | None = None,
@@ -42,6 +44,10 @@ def build(
         raise InputError("A build needs either a target or a lock.", "For example: torchport build BOARD:SYSTEM")
     if lock is not None and (torch or python or arch):
         raise InputError("A lock fixes the versions and the architecture.", "Drop those options, or give a target.")
+    if lock is not None and (sdk or sdk_only):
+        raise InputError("A lock fixes whether there is an SDK.", "Drop that option, or give a target.")
+    if sdk_only and (extras or root):
+        raise InputError("--extra and --root are for wheels, and --sdk-only makes none.", "Give --sdk instead.")
     if preflight and fetch_only:
         raise InputError("A build can stop after fetching or after the preflight, not both.", "Give one of them.")
     check_jobs(jobs)
@@ -63,9 +69,10 @@ def build(
         extras = [extras] if isinstance(extras, str | Path) else extras
         if target is not None:
             machine = load_target(target, python=python, arch=arch)
-            building.mention_official_wheel(machine, torch, cache.listener)
+            building.mention_official_wheel(machine, torch, cache.listener, sdk_only)
             wanted = torch_requirement(torch)
-            locked = make_lock(machine, wanted, cache, mirrors, choose_extras(extras, machine, wanted, downloader))
+            chosen = choose_extras(extras, machine, wanted, downloader)
+            locked = make_lock(machine, wanted, cache, mirrors, chosen, wheels=not sdk_only, sdk=sdk or sdk_only)
         else:
             locked = read_lock(Path(lock or ""))
             restore_projects(locked, extras, downloader)
@@ -82,3 +89,16 @@ def build(
             root=Path(root) if root else None,
             as_typed=as_typed(target or locked.target, python, arch),
         )
+
+
+def toolchain(
+    sdk: str | Path, *, mirror: str | None = None, archive_mirror: str | None = None, on_event: Listener | None = None
+) -> Path:
+    """Puts what the unpacked `sdk` compiles and tests with into the cache, and returns that folder."""
+    with working_cache(on_event) as cache:
+        from torchport.cross.sdk_toolchain import bring_toolchain
+        from torchport.sources.download import Downloader
+        from torchport.sources.mirrors import Mirrors
+        from torchport.stages.output import read_sdk
+
+        return bring_toolchain(read_sdk(Path(sdk)), Downloader(cache, Mirrors(mirror, archive_mirror)))

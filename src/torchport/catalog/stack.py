@@ -1,7 +1,7 @@
 """What a build for a target consists of, as far as the catalog alone can say."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from packaging.requirements import Requirement
 
@@ -10,10 +10,10 @@ from torchport.catalog.buildable import debians_for, instruction_set_for, python
 from torchport.catalog.recipes import resolve_stack, supports
 from torchport.catalog.targets import kept_by
 from torchport.errors import InputError
-from torchport.formats.versions import numbers
+from torchport.formats.versions import minor, numbers
 from torchport.model.artifact import Artifacts
 from torchport.model.machine import System
-from torchport.model.recipe import Recipe
+from torchport.model.recipe import Recipe, SdkInfo
 from torchport.model.target import Target
 
 
@@ -51,3 +51,26 @@ def stack_for(target: Target, wanted: str, extras: Sequence[Recipe] = ()) -> Sta
         debian=debian,
         runs=debian.python == python or data.architectures()[data.instruction_sets()[isa].arch].conda is not None,
     )
+
+
+def stack_for_sdk(target: Target, wanted: str) -> Stack:
+    """No bindings are compiled, so the target's Python does not matter. Configuring needs one all the same."""
+    isa = instruction_set_for(target)
+    # The target's own, if it can be, which keeps the configuration of its wheels.
+    for debian in sorted(debians_for(target), key=lambda each: each.python != minor(target.python or "0")):
+        try:
+            recipes, _ = resolve_stack(wanted, debian.python, isa)
+        except InputError as error:
+            refusal = error
+            continue
+        # What it needs comes before it, and its companions after.
+        *needs, main = recipes[: [each.name for each in recipes].index(Requirement(wanted).name) + 1]
+        main = replace(main, targets=sdk_of(main).targets, packages={}, companions=())
+        return Stack(isa, [replace(each, wheel=None) for each in (*needs, main)], (), (), debian, runs=True)
+    raise refusal
+
+
+def sdk_of(recipe: Recipe) -> SdkInfo:
+    if recipe.sdk is None:
+        raise InputError(f"The recipe for {recipe.label} makes no SDK.", "Leave out --sdk, or try another --torch.")
+    return recipe.sdk

@@ -7,12 +7,17 @@ import torchport
 from torchport.cli import display
 from torchport.cli import options as shared
 
+_TRY_THE_EXAMPLE = "cmake --preset default && cmake --build --preset default && ctest --preset default"
+
 
 def add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("target", nargs="?", metavar="TARGET", help=shared.TARGET_HELP)
     parser.add_argument("--lock", metavar="LOCK", help="build what this lock file pins, in place of a TARGET")
     parser.add_argument("--torch", metavar="V", help="default: the newest that has a recipe")
     parser.add_argument("--out", default="dist", metavar="DIR", help="default: dist")
+    sdk = parser.add_mutually_exclusive_group()
+    sdk.add_argument("--sdk", action="store_true", help="also make libtorch, for C++")
+    sdk.add_argument("--sdk-only", action="store_true", help="make libtorch, and nothing for Python")
     parser.add_argument(
         "--extra",
         action="append",
@@ -41,6 +46,8 @@ def execute(options: argparse.Namespace) -> int:
             lock=options.lock,
             torch=options.torch,
             out=options.out,
+            sdk=options.sdk,
+            sdk_only=options.sdk_only,
             extras=options.extra,
             source=options.source,
             root=options.root,
@@ -57,8 +64,8 @@ def execute(options: argparse.Namespace) -> int:
     if options.json:
         display.print_json(report)
         return int(failed)
-    for wheel in report.wheels:
-        print(f"  {wheel.file}")
+    for packed in filter(None, (*report.wheels, report.sdk)):
+        print(f"  {packed.file}")
     display.print_findings(report.findings)
     if report.not_run:
         same, python = len(report.not_run.same_libraries), report.not_run.stand_in_python
@@ -71,7 +78,10 @@ def execute(options: argparse.Namespace) -> int:
     elif report.reached == "preflight":
         print("The preflight passed. Run the same command without --preflight to build.")
     elif not failed:
-        print(f"Copy {out} to the machine, and beside it run:\n  {report.command}")
+        if report.sdk:
+            print(f"For C++, unpack {out}/{report.sdk.file}, and in its example run:\n  {_TRY_THE_EXAMPLE}")
+        if report.command:
+            print(f"Copy {out} to the machine, and beside it run:\n  {report.command}")
     if report.not_run:
         print(f"These wheels are built, not run: {report.not_run.reason}. To run them, in your image or on the board:")
         print("\n".join(f"  {command}" for command in report.not_run.commands))

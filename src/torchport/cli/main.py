@@ -7,10 +7,24 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from torchport.cli import audit, batches, build, bundle, cache, explain, plan, probe, publish, run, targets, test
+from torchport.cli import (
+    audit,
+    batches,
+    build,
+    bundle,
+    cache,
+    explain,
+    plan,
+    probe,
+    publish,
+    run,
+    targets,
+    test,
+    toolchain,
+)
 from torchport.errors import TorchportError
 
-_COMMANDS = (targets, probe, plan, audit, explain, build, bundle, test, run, publish, cache, batches)
+_COMMANDS = (targets, probe, plan, audit, explain, build, bundle, test, run, publish, toolchain, cache, batches)
 
 
 def main(words: Sequence[str] | None = None) -> int:

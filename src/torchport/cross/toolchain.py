@@ -8,6 +8,7 @@ from torchport.cross.older_system import fill_sysroot, fill_system
 from torchport.model.artifact import Artifacts
 from torchport.model.lock import Lock
 from torchport.model.machine import InstructionSet
+from torchport.model.sdk import Sdk
 from torchport.sources.download import Downloader
 from torchport.system.files import key_of, write_if_changed
 from torchport.system.process import shell_line
@@ -32,7 +33,7 @@ class Toolchain:
     cache_root: Path
 
     @classmethod
-    def unpack(cls, lock: Lock, downloader: Downloader) -> "Toolchain":
+    def unpack(cls, lock: Lock | Sdk, downloader: Downloader) -> "Toolchain":
         isa, cache = lock.instruction_set, downloader.cache
         sysroot = packages = debian_root(downloader, lock.sysroot)
         if isa.older:

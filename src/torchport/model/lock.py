@@ -30,12 +30,18 @@ class LockedRecipe:
     system_packages: Artifacts
 
 
+@dataclass(frozen=True)
+class LockedSdk:
+    recipe: str
+    host_packages: Artifacts
+
+
 @dataclass(frozen=True, kw_only=True)
 class Lock:
     format_version: int = 1
     target: Target
     install: tuple[str, ...]
-    """The package that was asked for, then its companions."""
+    """The package that was asked for, then its companions. It is empty where only an SDK is wanted."""
     host: str
     instruction_set_name: str
     instruction_set: InstructionSet
@@ -53,9 +59,15 @@ class Lock:
     """Dependencies in pure Python."""
     stand_in: TargetPython | None = None
     """The testbed's Python, where the target's cannot be run. The tests get bindings for this one."""
+    sdk: LockedSdk | None = None
 
     def recipe_named(self, name: str) -> LockedRecipe:
         return next(locked for locked in self.recipes if locked.recipe.name == name)
+
+    @property
+    def main(self) -> LockedRecipe:
+        """The package that was asked for."""
+        return self.recipe_named(self.sdk.recipe if self.sdk else self.install[0])
 
     @property
     def wheel_tag(self) -> str:

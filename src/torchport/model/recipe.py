@@ -45,6 +45,21 @@ class WheelInfo:
 
 
 @dataclass(frozen=True)
+class SdkInfo:
+    name: str
+    targets: tuple[str, ...]
+    """In place of the recipe's, when no wheel is wanted."""
+    take: tuple[str, ...]
+    """From the package's folder in its prefix."""
+    host_needs: tuple[str, ...] = ()
+    prepare: tuple[str, ...] = ()
+    """A command of those, to run in the example's folder."""
+
+    def __post_init__(self) -> None:
+        _check_inside(self.name, *self.take)
+
+
+@dataclass(frozen=True)
 class Cost:
     """Measured on a reference machine. It steers estimates, never results."""
 
@@ -111,6 +126,7 @@ class Recipe:
     licences: tuple[str, ...]
     compiled_out: tuple[str, ...] = ()
     wheel: WheelInfo | None = None
+    sdk: SdkInfo | None = None
     cost: Cost = Cost()
     trial: bool = False
     """Its whole build has not been shown to work."""

@@ -82,8 +82,9 @@ class Report:
     packages: tuple[Compiled, ...] = ()
     compiled_out: dict[str, tuple[str, ...]] = field(default_factory=dict)
     wheels: tuple[PackedWheel, ...] = ()
+    sdk: PackedWheel | None = None
     findings: tuple[Finding, ...] = ()
-    """The errors and warnings of a static audit of those wheels."""
+    """The errors and warnings of a static audit of those files."""
     isolated: bool | None = None
     tests: TestReport | None = None
     not_run: NotRun | None = None

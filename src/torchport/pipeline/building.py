@@ -1,7 +1,7 @@
-"""Building wheels."""
+"""Building wheels and SDKs."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,25 +14,28 @@ from torchport.errors import BuildError, InputError
 from torchport.events import Listener, Note, Step
 from torchport.model.batches import BatchFindings
 from torchport.model.lock import Lock, LockedRecipe
-from torchport.model.report import Report, TestReport
+from torchport.model.report import CheckResult, Report, TestReport
 from torchport.model.target import Target
 from torchport.pipeline.auditing import faults_in
 from torchport.sources.download import Downloader
 from torchport.sources.mirrors import Mirrors
-from torchport.stages import compile, fetch, output, pack, preflight, stand_in, verify
+from torchport.stages import compile, fetch, output, preflight, stand_in, verify
 from torchport.stages.batches import check_batches
 from torchport.stages.lock.build import make_lock
 from torchport.stages.lock.testbed import make_testbed
+from torchport.stages.pack.sdk import pack_sdk
+from torchport.stages.pack.wheels import pack_wheels
 from torchport.stages.plan.choose import make_plan
 from torchport.stages.plan.commands import install_command
+from torchport.stages.try_sdk import try_example
 from torchport.system.cache import Cache
 from torchport.system.files import prepare_folder
 
 
-def mention_official_wheel(target: Target, torch: str | None, listener: Listener) -> None:
+def mention_official_wheel(target: Target, torch: str | None, listener: Listener, sdk: bool = False) -> None:
     # Making the lock says what is wrong with the request.
     with contextlib.suppress(InputError):
-        if (plan := make_plan(target, torch)).action == "install":
+        if (plan := make_plan(target, torch, sdk=sdk)).action == "install":
             listener(Note(f"The official PyTorch {plan.torch} works there, with no build:\n  {plan.command}"))
 
 
@@ -56,12 +59,13 @@ def build(
     pending = _pending(workspace)
     estimate = preflight.estimate(pending, jobs)
     compiled_out = {each.recipe.name: each.recipe.compiled_out for each in locked.recipes if each.recipe.compiled_out}
+    # No pip is too old for these wheels' tags.
+    command = install_command(replace(locked.target, pip=None), locked.install, folder=out.resolve().name)
     report = Report(
         target=locked.target,
         reached="fetched",
         install=locked.install,
-        # No pip is too old for these wheels' tags.
-        command=install_command(replace(locked.target, pip=None), locked.install, folder=out.resolve().name),
+        command=command if locked.install else None,
         estimate=estimate,
         compiled_out=compiled_out,
     )
@@ -94,19 +98,23 @@ def build(
 
     for each in pending:
         compile.compile_recipe(workspace, each, estimate.jobs, clock)
-    wheels = pack.pack_wheels(workspace)
-    pack.deliver(wheels, out)
-    receipts = tuple(compile.receipt_of(workspace, each.recipe.name) for each in locked.recipes)
-    delivered = [out.absolute() / wheel.file for wheel in wheels.values()]
-    cache.listener(Step("Auditing the wheels"))
-    findings = faults_in(delivered, locked.target, cache.scratch())
+    wheels, sdk = pack_wheels(workspace), pack_sdk(workspace)
+    delivered, archives = output.deliver(wheels, out), output.deliver(sdk, out)
+    cache.listener(Step("Auditing what was built"))
     report = replace(
-        report, reached="built", packages=receipts, wheels=tuple(wheels.values()), findings=findings, tests=None
+        report,
+        reached="built",
+        packages=tuple(compile.receipt_of(workspace, each.recipe.name) for each in locked.recipes),
+        wheels=tuple(wheels.values()),
+        sdk=next(iter(sdk.values()), None),
+        findings=faults_in([*delivered, *archives], locked.target, cache.scratch()),
+        tests=None,
     )
     output.write(out, locked, report)
 
+    example = [check for archive in archives for check in try_example(archive, downloader)]
     if neighbour is None or root:
-        tests = _test(machine, delivered, workspace, estimate.jobs)
+        tests = verify.summarise(machine, [*_check(machine, delivered, workspace, estimate.jobs), *example])
         return output.write(out, locked, replace(report, reached="tested", isolated=machine.isolated, tests=tests))
 
     cache.listener(Note(f"Building the bindings again for Python {neighbour.python.version}, to test with."))
@@ -115,8 +123,8 @@ def build(
     clock = compile.Clock(_pending(beside), slots, cache.listener)
     for each in _pending(beside):
         compile.compile_recipe(beside, each, estimate.jobs, clock)
-    tested = list(pack.pack_wheels(beside))
-    tests = _test(machine, tested, beside, estimate.jobs)
+    tested = list(pack_wheels(beside))
+    tests = verify.summarise(machine, [*_check(machine, tested, beside, estimate.jobs), *example])
     not_run = stand_in.describe(locked, delivered, tested, tests, out, as_typed)
     return output.write(out, locked, replace(report, isolated=machine.isolated, not_run=not_run))
 
@@ -125,10 +133,12 @@ def _pending(workspace: Workspace) -> list[LockedRecipe]:
     return [each for each in workspace.lock.recipes if not workspace.is_built(each.recipe.name)]
 
 
-def _test(machine: Machine, wheels: Sequence[Path], workspace: Workspace, jobs: int) -> TestReport:
+def _check(machine: Machine, wheels: Sequence[Path], workspace: Workspace, jobs: int) -> Iterable[CheckResult]:
+    if not wheels:
+        return verify.run_canaries(machine)
     recipes = [each.recipe for each in workspace.lock.recipes]
     machine = install(machine, wheels, workspace.cache)
-    return verify.run_checks(machine, wheels, recipes, jobs, workspace.cache.listener)
+    return verify.run_checks(machine, wheels, recipes, jobs, workspace.cache.listener).checks
 
 
 def _preflight(
@@ -151,7 +161,7 @@ def batches(
     target: Target, wanted: str, files: Sequence[str] | None, cache: Cache, mirrors: Mirrors, jobs: int | None
 ) -> BatchFindings:
     workspace = Workspace(make_lock(target, wanted, cache, mirrors), Downloader(cache, mirrors))
-    main = workspace.lock.recipe_named(workspace.lock.install[0])
+    main = workspace.lock.main
     jobs = preflight.estimate([main], jobs).jobs
     for need in workspace.needed_by(main):
         compile.compile_recipe(workspace, need, jobs, compile.Clock([need], jobs, cache.listener))

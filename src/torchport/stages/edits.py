@@ -22,7 +22,7 @@ _MOST_MB = 4
 
 def with_edits(lock: Lock, tree: Path, downloader: Downloader) -> Lock:
     """`tree` stands in for the first source of the package that was asked for. An empty one is filled with it."""
-    main, listener = lock.recipe_named(lock.install[0]), downloader.cache.listener
+    main, listener = lock.main, downloader.cache.listener
     if not tree.is_dir():
         raise InputError(
             f"{tree} is not a folder.",

@@ -20,6 +20,7 @@ def fetch(lock: Lock, downloader: Downloader) -> None:
         testbed.emulator,
         testbed.sandbox,
         lock.tools,
+        lock.sdk.host_packages if lock.sdk else (),
     ]
     groups += [packages for locked in lock.recipes for packages in (locked.system_packages, locked.host_packages)]
     for artifacts in groups:

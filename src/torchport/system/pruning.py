@@ -23,6 +23,8 @@ PARTS = {
     "suites": Part("PyTorch's own tests, unpacked"),
     "work": Part("source trees and objects"),
     "wheels": Part("packed wheels"),
+    "sdks": Part("packed SDKs"),
+    "toolchains": Part("what the SDKs' toolchain files use"),
     "sources": Part("unedited sources, to compare --source with"),
     "kits": Part("the compiler, packed for --hosts"),
     "tools": Part("compilers and other host tools"),

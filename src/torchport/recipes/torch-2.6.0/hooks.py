@@ -10,7 +10,6 @@ _SLEEF_GENERATORS = {
     "libm": ("mkrename", "mkalias", "mkdisp", "mkrename_gnuabi", "mkmasked_gnuabi"),
     "common": ("addSuffix",),
 }
-_LIBRARIES = ("c10", "shm", "torch", "torch_cpu", "torch_global_deps", "torch_python")
 _TORCHGEN_DATA = {
     "ATen/native/native_functions.yaml": "aten/src/ATen/native/native_functions.yaml",
     "ATen/native/tags.yaml": "aten/src/ATen/native/tags.yaml",
@@ -35,19 +34,15 @@ def before_configure(job: Job) -> None:
 
 def after_install(job: Job, prefix: Path) -> None:
     """What setup.py adds to CMake's results."""
-    site, installed = prefix / "site", job.work / "install"
-    torch = site / "torch"
-    for unused in (
-        "torch/lib",
-        "functorch/benchmarks",
-        "functorch/docs",
-        "functorch/examples",
-        "functorch/notebooks",
-    ):
-        remove(site / unused)
-    for name in _LIBRARIES:
+    _install_libtorch(job.work / "install", prefix / "site/torch")
+    if job.recipe.wheel:
+        _install_bindings(job, job.work / "install", prefix / "site")
+
+
+def _install_libtorch(installed: Path, torch: Path) -> None:
+    remove(torch / "lib")
+    for name in ("c10", "torch", "torch_cpu"):
         copy_file(installed / f"lib/lib{name}.so", torch / f"lib/lib{name}.so")
-    copy_file(installed / "bin/torch_shm_manager", torch / "bin/torch_shm_manager")
     shutil.copytree(installed / "include", torch / "include")
     # These libraries are linked in with hidden symbols, so their headers are of no use.
     for private in ("google", "onnx"):
@@ -56,6 +51,14 @@ def after_install(job: Job, prefix: Path) -> None:
         shutil.copytree(installed / "share/cmake" / name, torch / "share/cmake" / name)
     aten = torch / "share/cmake/ATen/ATenConfig.cmake"
     write_if_changed(aten, aten.read_text().replace(str(installed), "${CMAKE_CURRENT_LIST_DIR}/../../.."))
+
+
+def _install_bindings(job: Job, installed: Path, site: Path) -> None:
+    torch = site / "torch"
+    for unused in ("benchmarks", "docs", "examples", "notebooks"):
+        remove(site / "functorch" / unused)
+    for name in ("lib/libshm.so", "lib/libtorch_global_deps.so", "lib/libtorch_python.so", "bin/torch_shm_manager"):
+        copy_file(installed / name, torch / name)
     for destination, name in _TORCHGEN_DATA.items():
         copy = shutil.copytree if (job.source / name).is_dir() else copy_file
         copy(job.source / name, site / "torchgen/packaged" / destination)

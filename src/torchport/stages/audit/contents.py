@@ -42,12 +42,14 @@ class Package:
 
 
 def expand(paths: Sequence[Path]) -> list[Path]:
-    """A folder of wheels stands for those wheels."""
+    """A folder of wheels stands for those wheels, and one with only SDKs for those."""
     found = []
     for path in paths:
         if not path.exists():
             raise InputError(f"There is no {path}.", "Check the path.")
-        found += sorted(path.glob("*.whl")) or [path] if path.is_dir() else [path]
+        found += (
+            sorted(path.glob("*.whl")) or sorted(path.glob("libtorch*.tar.gz")) or [path] if path.is_dir() else [path]
+        )
     return found
 
 

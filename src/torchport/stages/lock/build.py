@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from packaging.requirements import Requirement
+
 from torchport.catalog import data
 from torchport.catalog.buildable import python_version, suite_of
 from torchport.catalog.cpus import emulation_of
-from torchport.catalog.stack import stack_for
+from torchport.catalog.stack import sdk_of, stack_for, stack_for_sdk
 from torchport.model.artifact import Artifacts
-from torchport.model.lock import Lock, LockedRecipe, TargetPython
+from torchport.model.lock import Lock, LockedRecipe, LockedSdk, TargetPython
 from torchport.model.machine import InstructionSet
 from torchport.model.recipe import Recipe
 from torchport.model.target import Target
@@ -20,9 +22,22 @@ from torchport.system import host
 from torchport.system.cache import Cache
 
 
-def make_lock(target: Target, wanted: str, cache: Cache, mirrors: Mirrors, extras: Sequence[Recipe] = ()) -> Lock:
+def make_lock(
+    target: Target,
+    wanted: str,
+    cache: Cache,
+    mirrors: Mirrors,
+    extras: Sequence[Recipe] = (),
+    *,
+    wheels: bool = True,
+    sdk: bool = False,
+) -> Lock:
     """`wanted` is a requirement, such as `torch` or `torch==X.Y.*`."""
-    stack = stack_for(target, wanted, extras)
+    stack = stack_for(target, wanted, extras) if wheels else stack_for_sdk(target, wanted)
+    main = next(recipe for recipe in stack.recipes if recipe.name == Requirement(wanted).name)
+    sdk_needs = sdk_of(main).host_needs if sdk else ()
+    python = python_version(target) if wheels else stack.debian.python
+    tested = target if wheels and stack.runs else replace(target, python=stack.debian.python)
     isa = data.instruction_sets()[stack.instruction_set]
     sysroot_suite = suite_of(data.systems()[isa.sysroot_system])
     platform, machine, arch = data.platform(), host.conda_platform(), isa.debian_architecture
@@ -50,14 +65,15 @@ def make_lock(target: Target, wanted: str, cache: Cache, mirrors: Mirrors, extra
             instruction_set_name=stack.instruction_set,
             instruction_set=isa,
             baseline=emulation_of(isa.baseline_cpu, isa.arch, 1),
-            python=target_python(python_version(target)),
+            python=target_python(python),
             system_libraries=platform.system_libraries,
             tools=conda.resolve(cache, machine, [spec.format(host=machine) for spec in platform.tools]),
             sysroot=sysroot,
-            testbed=testbed_for(target if stack.runs else replace(target, python=stack.debian.python), cache, debian),
+            testbed=testbed_for(tested, cache, debian),
             recipes=tuple(map(locked, stack.recipes)),
             wheels=stack.wheels,
             stand_in=None if stack.runs else target_python(stack.debian.python),
+            sdk=LockedSdk(main.name, conda.resolve(cache, machine, sdk_needs)) if sdk else None,
         )
 
 

@@ -6,33 +6,31 @@ from collections.abc import Iterator
 from torchport.catalog import data
 from torchport.catalog.recipes import recipe_versions
 from torchport.catalog.releases import facts, holds
-from torchport.catalog.stack import stack_for
+from torchport.catalog.stack import stack_for, stack_for_sdk
 from torchport.errors import InputError
 from torchport.model.answers import Plan, Reason
 from torchport.model.target import Target
 from torchport.stages.plan.commands import kept_packages
-from torchport.stages.plan.libtorch import IN_THE_WHEEL
 
 
 def build_plan(version: str, target: Target, sdk: bool, as_typed: str) -> Plan | list[Reason]:
     if version not in recipe_versions("torch"):
         return []
     try:
-        stack = stack_for(target, f"torch=={version}")
+        stack = (stack_for_sdk if sdk else stack_for)(target, f"torch=={version}")
     except InputError as error:
         return [Reason("no-wheel", error.message.rstrip("."))]
     if data.instruction_sets()[stack.instruction_set].trial:
         return [Reason("no-wheel", "for this CPU, torchport has taken PyTorch only through its preflight")]
     shown = {recipe.name: f"{recipe.name}=={recipe.version}" for recipe in stack.recipes}
-    shown |= {name: requirement for name, (_, requirement) in kept_packages(target).items()}
+    shown |= {name: requirement for name, (_, requirement) in kept_packages(target).items() if not sdk}
     cautions = tuple(recipe.caution for recipe in stack.recipes if recipe.caution)
     return Plan(
         action="build",
         torch=version,
         cxx11_abi=True,
         requirements=tuple(shown[name] for name in ("torch", "torchvision", "numpy", "pillow") if name in shown),
-        command=f"torchport build {as_typed} --torch {version} --out dist",
-        instructions=IN_THE_WHEEL if sdk else None,
+        command=f"torchport build {as_typed} --torch {version}{' --sdk-only' if sdk else ''} --out dist",
         advice=cautions,
         confirmed=not cautions,
     )

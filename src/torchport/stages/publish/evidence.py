@@ -59,6 +59,8 @@ def _read_records(folder: Path) -> tuple[Report, Lock]:
             raise InputError(f"{folder} {problem}.", "Name the --out folder of a finished `torchport build`.")
     report = from_stored(read_json(report_path), Report, report_path)
     lock = from_stored(read_json(lock_path), Lock, lock_path)
+    if report.sdk and not report.wheels:
+        raise InputError(f"The build in {folder} made only an SDK.", "An index holds wheels: build without --sdk-only.")
     if report.reached not in ("built", "tested") or not report.wheels:
         raise InputError(
             f"The last build into {folder} stopped before it made wheels.",

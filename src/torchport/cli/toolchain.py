@@ -1,0 +1,18 @@
+"""bring the compiler that an SDK's toolchain file uses"""
+
+import argparse
+
+import torchport
+from torchport.cli import display
+from torchport.cli import options as shared
+
+
+def add_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("sdk", metavar="SDK", help="the folder that its archive unpacks to")
+    shared.add_mirror_options(parser)
+
+
+def execute(options: argparse.Namespace) -> int:
+    folder = torchport.toolchain(options.sdk, on_event=display.plain_lines(), **shared.mirror_options(options))
+    print(f"The SDK's compiler is in {folder}.")
+    return 0

@@ -1,0 +1,35 @@
+# Cross-compiles with the compiler and the sysroot that built this SDK. Both are in torchport's cache.
+
+if(NOT "$ENV{TORCHPORT_CACHE}" STREQUAL "")
+  get_filename_component(_torchport "$ENV{TORCHPORT_CACHE}" ABSOLUTE BASE_DIR "$ENV{PWD}")
+elseif(NOT "$ENV{XDG_CACHE_HOME}" STREQUAL "")
+  set(_torchport "$ENV{XDG_CACHE_HOME}/torchport")
+else()
+  set(_torchport "$ENV{HOME}/.cache/torchport")
+endif()
+string(APPEND _torchport "/toolchains/@entry")
+if(NOT EXISTS "${_torchport}/sdk.key" OR NOT EXISTS "${_torchport}/tools/bin/clang")
+  message(FATAL_ERROR "This SDK's compiler is not in torchport's cache. To bring it, run:\n"
+                      "  torchport toolchain \"${CMAKE_CURRENT_LIST_DIR}\"")
+endif()
+
+set(CMAKE_SYSTEM_NAME Linux)
+set(CMAKE_SYSTEM_PROCESSOR @processor)
+set(CMAKE_C_COMPILER "${_torchport}/cc")
+set(CMAKE_CXX_COMPILER "${_torchport}/c++")
+set(CMAKE_CROSSCOMPILING_EMULATOR "${_torchport}/emulate")
+foreach(_tool AR NM OBJCOPY OBJDUMP RANLIB READELF STRIP)
+  string(TOLOWER "${_tool}" _name)
+  set(CMAKE_${_tool} "${_torchport}/tools/bin/llvm-${_name}" CACHE FILEPATH "")
+endforeach()
+if(CMAKE_GENERATOR MATCHES "Ninja")
+  set(CMAKE_MAKE_PROGRAM "${_torchport}/tools/bin/ninja" CACHE FILEPATH "")
+endif()
+
+# Nothing of this machine's can be linked into a program for another.
+list(APPEND CMAKE_FIND_ROOT_PATH "${CMAKE_CURRENT_LIST_DIR}" "${_torchport}/sysroot")
+list(APPEND CMAKE_PREFIX_PATH "${CMAKE_CURRENT_LIST_DIR}")
+set(CMAKE_FIND_ROOT_PATH_MODE_PROGRAM NEVER)
+set(CMAKE_FIND_ROOT_PATH_MODE_LIBRARY ONLY)
+set(CMAKE_FIND_ROOT_PATH_MODE_INCLUDE ONLY)
+set(CMAKE_FIND_ROOT_PATH_MODE_PACKAGE ONLY)

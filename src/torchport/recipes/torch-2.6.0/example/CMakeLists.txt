@@ -1,0 +1,16 @@
+cmake_minimum_required(VERSION 3.25)
+project(example CXX)
+enable_testing()
+find_package(Torch REQUIRED)
+
+foreach(name train run_model)
+  add_executable(${name} ${name}.cpp)
+  target_compile_features(${name} PRIVATE cxx_std_17)
+  target_link_libraries(${name} PRIVATE ${TORCH_LIBRARIES})
+  # A copy of the SDK's folder then runs on the target as it is.
+  file(RELATIVE_PATH libraries "${PROJECT_BINARY_DIR}" "${TORCH_INSTALL_PREFIX}/lib")
+  set_target_properties(${name} PROPERTIES BUILD_RPATH "$ORIGIN/${libraries}")
+endforeach()
+
+add_test(NAME train COMMAND train)
+add_test(NAME run_model COMMAND run_model "${PROJECT_SOURCE_DIR}/model.pt")

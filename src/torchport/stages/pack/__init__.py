@@ -1,0 +1,1 @@
+"""Packs prefixes as wheels or as an SDK."""

@@ -1,0 +1,69 @@
+"""Packs a prefix for C++ users, with a toolchain file and an example."""
+
+import shutil
+from pathlib import Path
+
+from torchport.catalog.recipes import recipe_folders
+from torchport.cross.inputs import conda_prefix, key_of_files
+from torchport.cross.sdk_toolchain import describe_sdk, toolchain_file
+from torchport.cross.workspace import Workspace
+from torchport.errors import BuildError
+from torchport.events import Step
+from torchport.formats.archives import write_tar
+from torchport.formats.records import from_plain, read_json, to_json, to_plain
+from torchport.model.lock import LockedRecipe
+from torchport.model.report import PackedWheel
+from torchport.model.sdk import SDK_NAME, Sdk
+from torchport.stages.pack.standalone import make_standalone
+from torchport.system import process
+from torchport.system.files import copy_file, files_under, key_of, remove, sha256_of, write_if_changed
+
+_REVISION = 1
+
+
+def pack_sdk(workspace: Workspace) -> dict[Path, PackedWheel]:
+    """By its path in the cache. It is empty if the lock asks for no SDK."""
+    lock = workspace.lock
+    if lock.sdk is None:
+        return {}
+    locked = lock.main
+    record, example = describe_sdk(lock, locked.recipe.version), _example_of(locked)
+    key = key_of(
+        workspace.prefix_names[locked.recipe.name],
+        (to_plain(locked.recipe.sdk), to_plain(record), toolchain_file(record), lock.system_libraries),
+        {name: sha256_of(path) for name, path in example.items()},
+        key_of_files(lock.sdk.host_packages),
+        _REVISION,
+    )
+    folder = workspace.cache.ensure("sdks", key, lambda empty: _pack(workspace, locked, record, empty))
+    packed = from_plain(read_json(folder / "packed.json"), PackedWheel, folder)
+    return {folder / packed.file: packed}
+
+
+def _example_of(locked: LockedRecipe) -> dict[str, Path]:
+    if (folder := recipe_folders().get(locked.recipe.label)) is None:
+        raise BuildError(f"This torchport has no example for {locked.recipe.label}.", "Use the one that locked it.")
+    files = [path for path in files_under(folder / "example") if "__pycache__" not in path.parts]
+    return {str(path.relative_to(folder)): path for path in files}
+
+
+def _pack(workspace: Workspace, locked: LockedRecipe, record: Sdk, folder: Path) -> None:
+    recipe, lock = locked.recipe, workspace.lock
+    assert recipe.sdk and lock.sdk
+    workspace.cache.listener(Step(f"Packing {recipe.sdk.name}"))
+    top, built = folder / recipe.sdk.name, workspace.prefix(recipe.name) / "site" / recipe.name
+    for name in recipe.sdk.take:
+        (shutil.copytree if (built / name).is_dir() else copy_file)(built / name, top / name)
+    bundled = make_standalone(workspace, locked, top, Path("lib"), top / "licences")
+    for name, path in _example_of(locked).items():
+        copy_file(path, top / name)
+    if recipe.sdk.prepare:
+        program, *words = recipe.sdk.prepare
+        host = conda_prefix(workspace.downloader, lock.sdk.host_packages)
+        process.output_of([host / "bin" / program, *words], cwd=top / "example")
+    write_if_changed(top / "toolchain.cmake", toolchain_file(record))
+    write_if_changed(top / SDK_NAME, to_json(record))
+    archive = folder / f"{recipe.sdk.name}-{recipe.version}-{lock.instruction_set_name}.tar.gz"
+    write_tar(top, archive)
+    write_if_changed(folder / "packed.json", to_json(PackedWheel(archive.name, sha256_of(archive), bundled)))
+    remove(top)
