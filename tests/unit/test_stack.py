@@ -11,7 +11,7 @@ import torchport
 from torchport.catalog import data
 from torchport.catalog.recipes import supports
 from torchport.catalog.releases import facts
-from torchport.catalog.stack import stack_for
+from torchport.catalog.stack import stack_for, stack_for_sdk
 from torchport.catalog.targets import load_target
 
 
@@ -120,3 +120,18 @@ def test_a_plan_says_when_its_recipe_is_only_a_trial():
     older, newer = torchport.plan("pynq-z2:pynq-2.7"), torchport.plan("pynq-z2:debian-11")
     assert "torch-1.13.1 has never been built to its end" in older.advice[0]
     assert (older.action, older.confirmed, newer.confirmed) == ("build", False, True)
+
+
+def test_an_sdk_needs_no_python_that_a_recipe_supports():
+    plan = torchport.plan("pynq-z2:pynq-2.7", sdk=True)
+    assert plan.command == "torchport build pynq-z2:pynq-2.7 --torch 2.6.0 --sdk-only --out dist"
+    assert plan.requirements == ("torch==2.6.0",)
+
+
+@pytest.mark.parametrize("system", ["debian-11", "debian-12"])
+def test_an_sdk_alone_is_configured_as_the_wheel_is(system):
+    target = load_target(f"pynq-z2:{system}")
+    alone, whole = stack_for_sdk(target, "torch"), stack_for(target, "torch")
+    assert [recipe.name for recipe in alone.recipes] == ["openblas", "numpy-headers", "torch"]
+    assert (alone.debian, alone.recipes[-1].options) == (whole.debian, whole.recipes[2].options)
+    assert alone.recipes[-1].targets == ("torch",) and not any(recipe.wheel for recipe in alone.recipes)
