@@ -124,3 +124,22 @@ def test_a_build_for_ibm_z_needs_no_more_than_rhel_8_has(tiny, tmp_path):
     script = "import ctypes, torch; print(ctypes.CDLL(torch._tiny.__file__).newer(3))"
     result = tiny.run("run", *target, "--with", "dist", "--", "python", "-c", script, cwd=tmp_path)
     assert result.stdout.strip() == "812", result.stderr
+
+
+@pytest.mark.trial
+@pytest.mark.parametrize(
+    ("board", "instruction", "status"),
+    [
+        # Adds floats. On a z13 the same opcode adds only doubles.
+        ("z13", "vfasb %v0, %v1, %v2", 4),
+        ("z14", "vfasb %v0, %v1, %v2", 0),
+        ("z14", "ncrk %r0, %r1, %r2", 4),
+    ],
+)
+def test_the_preflight_for_ibm_z_finds_an_instruction_that_is_never_run(tiny, tmp_path, board, instruction, status):
+    changes = {"module.cpp": FILES["module.cpp"] + f'asm(".text; .machine z15; {instruction}");'}
+    write_recipe(tmp_path, "0.2", changes, expect="LONG_HAS_32_BITS:INTERNAL=")
+    words = ["build", f"{board}:debian-12", "--torch", "0.2", "--preflight", "--json"]
+    result = tiny.run(*words, env={"TORCHPORT_RECIPES": tmp_path}, cwd=tmp_path)
+    assert result.returncode == status, result.stderr
+    assert f"none_newer_than_{board}" in result.stdout and (instruction in result.stdout) == bool(status)

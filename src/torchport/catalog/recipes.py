@@ -145,7 +145,7 @@ def _for_instruction_set(recipe: Recipe, instruction_set: str) -> Recipe:
         options=recipe.options | overlay.options,
         patches=recipe.patches | overlay.patches,
         compiled_out=recipe.compiled_out + overlay.compiled_out,
-        fragile=tuple(file for file in recipe.fragile if file not in overlay.not_compiled),
+        fragile=tuple(file for file in recipe.fragile if file not in overlay.not_compiled) + overlay.fragile,
         python=overlay.python or recipe.python,
         overlays={},
     )

@@ -124,6 +124,8 @@ class InstructionSet:
     trial: bool = False
     """Only a small extension and PyTorch's preflight have been built for it."""
     older: OlderSystem | None = None
+    disassemble_as: tuple[str, ...] = ()
+    """LLVM's names for its oldest CPU and for the newest, if the preflight is to read what it compiled."""
 
     @property
     def oldest_system(self) -> str:

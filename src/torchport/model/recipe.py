@@ -81,6 +81,7 @@ class Overlay:
     compiled_out: tuple[str, ...] = ()
     python: str | None = None
     """In place of the recipe's."""
+    fragile: tuple[str, ...] = ()
     not_compiled: tuple[str, ...] = ()
     """Those of the recipe's fragile files that its build leaves out."""
 

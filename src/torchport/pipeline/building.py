@@ -145,16 +145,22 @@ def _preflight(
     workspace: Workspace, machine: Machine, pending: Sequence[LockedRecipe], jobs: int, clock: compile.Clock
 ) -> TestReport:
     toolchain = Toolchain.unpack(workspace.lock, workspace.downloader)
-    canaries = verify.summarise(machine, [*verify.run_canaries(machine), preflight.try_toolchain(toolchain, machine)])
-    for check in canaries.checks:
-        if check.outcome == "failed":
-            raise BuildError(f"{check.name} failed: {check.detail}", "Wheels could not be trusted, so none are built.")
+    checks = _required([*verify.run_canaries(machine), preflight.try_toolchain(toolchain, machine)])
+    compiled: list[Path] = []
     for each in pending:
         if each.recipe.fragile:
             for need in workspace.needed_by(each):
                 compile.compile_recipe(workspace, need, jobs, clock)
-            compile.try_fragile_files(workspace, each, jobs)
-    return canaries
+                compiled += {path.resolve() for path in workspace.prefix(need.recipe.name).glob("lib/*.so*")}
+            compiled += compile.try_fragile_files(workspace, each, jobs)
+    return verify.summarise(machine, [*checks, *_required(list(preflight.read_instructions(toolchain, compiled)))])
+
+
+def _required(checks: list[CheckResult]) -> list[CheckResult]:
+    for check in checks:
+        if check.outcome == "failed":
+            raise BuildError(f"{check.name} failed: {check.detail}", "Wheels could not be trusted, so none are built.")
+    return checks
 
 
 def batches(

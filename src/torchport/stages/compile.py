@@ -57,11 +57,12 @@ def compile_recipe(workspace: Workspace, locked: LockedRecipe, jobs: int, clock:
     workspace.cache.ensure("prefixes", workspace.prefix_names[recipe.name], fill)
 
 
-def try_fragile_files(workspace: Workspace, locked: LockedRecipe, jobs: int) -> None:
+def try_fragile_files(workspace: Workspace, locked: LockedRecipe, jobs: int) -> list[Path]:
+    """Returns their objects."""
     workspace.cache.listener(Step(f"Configuring {locked.recipe.label}"))
     with workspace.configured(locked, jobs) as job:
         workspace.cache.listener(Step(f"Compiling the fragile files of {locked.recipe.label}"))
-        BUILDERS[locked.recipe.builder].compile_fragile(job)
+        return BUILDERS[locked.recipe.builder].compile_fragile(job)
 
 
 def receipt_of(workspace: Workspace, name: str) -> Compiled:

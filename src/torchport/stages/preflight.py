@@ -2,9 +2,10 @@
 
 import shutil
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from torchport.cross.disassembly import newer_instructions
 from torchport.cross.machine import PAYLOADS, Machine
 from torchport.cross.toolchain import Toolchain
 from torchport.cross.workspace import Workspace
@@ -59,3 +60,10 @@ def try_toolchain(toolchain: Toolchain, machine: Machine) -> CheckResult:
         finished = machine.run([*machine.qemu, work / "canary"], reads=[work], timeout_s=120)
     detail = f"it ended with status {finished.status}: {finished.output[-300:]}" if finished.status else ""
     return CheckResult("canary.compiled_program", "failed" if detail else "passed", detail)
+
+
+def read_instructions(toolchain: Toolchain, binaries: Sequence[Path]) -> Iterator[CheckResult]:
+    if toolchain.isa.disassemble_as and binaries:
+        found = [f"{path.name}: {line}" for path in binaries for line in newer_instructions(toolchain, path)]
+        name = f"instructions.none_newer_than_{toolchain.isa.disassemble_as[0]}"
+        yield CheckResult(name, "failed" if found else "passed", "; ".join(found[:5]) or f"in {len(binaries)} files")

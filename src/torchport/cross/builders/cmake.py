@@ -38,7 +38,7 @@ def configure_command(job: Job, toolchain: Path, source: Path, binary: Path) -> 
     return ["cmake", "--fresh", "-G", "Ninja", "-S", source, "-B", binary, *settings]
 
 
-def compile_fragile(job: Job) -> None:
+def compile_fragile(job: Job) -> list[Path]:
     steps = read_graph(job.binary / "build.ninja").compiles
     outputs = []
     for pattern in job.recipe.fragile:
@@ -48,6 +48,7 @@ def compile_fragile(job: Job) -> None:
         outputs.append(matches[0])
     if outputs:
         ninja.run(job, outputs)
+    return [job.binary / output for output in outputs]
 
 
 def compile_all(job: Job, on_fraction: OnFraction) -> None:

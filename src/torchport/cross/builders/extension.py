@@ -28,8 +28,9 @@ def configure(job: Job) -> None:
     """The graph is cheap, so it is written at each build."""
 
 
-def compile_fragile(job: Job) -> None:
+def compile_fragile(job: Job) -> list[Path]:
     """These packages are small enough to fail early as a whole."""
+    return []
 
 
 def compile_all(job: Job, on_fraction: OnFraction) -> None:

@@ -13,9 +13,10 @@ def configure(job: Job) -> None:
     """A Makefile takes its options when it runs."""
 
 
-def compile_fragile(job: Job) -> None:
+def compile_fragile(job: Job) -> list[Path]:
     if job.recipe.fragile:
         job.run([*_make(job), *job.recipe.fragile], cwd=job.source)
+    return [job.source / output for output in job.recipe.fragile]
 
 
 def compile_all(job: Job, on_fraction: OnFraction) -> None:

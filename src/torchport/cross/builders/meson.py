@@ -43,9 +43,10 @@ def configure(job: Job) -> None:
     job.run([*_meson(job), "setup", job.binary, job.source, f"--cross-file={cross_file}", *fixed, *options], env=env)
 
 
-def compile_fragile(job: Job) -> None:
+def compile_fragile(job: Job) -> list[Path]:
     if job.recipe.fragile:
         ninja.run(job, job.recipe.fragile)
+    return [job.binary / output for output in job.recipe.fragile]
 
 
 def compile_all(job: Job, on_fraction: OnFraction) -> None:

@@ -10,6 +10,7 @@ from torch import nn
 from torch.ao import quantization
 
 from .comparing import Cases, numbers, with_fixed_weights
+from .torch_faults import require_qnnpack
 
 CASES: Cases = {}
 
@@ -133,6 +134,7 @@ def fx_graph() -> Any:
 
 @case
 def int8_dynamic() -> Any:
+    require_qnnpack()
     torch.backends.quantized.engine = "qnnpack"
     network = with_fixed_weights(nn.Sequential(nn.Linear(33, 20), nn.ReLU(), nn.Linear(20, 5)))
     return quantization.quantize_dynamic(network, {nn.Linear})(numbers(4, 33))
@@ -140,6 +142,7 @@ def int8_dynamic() -> Any:
 
 @case
 def int8_static() -> Any:
+    require_qnnpack()
     torch.backends.quantized.engine = "qnnpack"
     layers = [
         nn.Conv2d(3, 8, 3),

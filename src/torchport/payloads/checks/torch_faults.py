@@ -13,10 +13,18 @@ import torch
 expect = unittest.TestCase()
 SMALL_ADDRESS_SPACE = sys.maxsize < 2**32
 NEEDS_ALIGNMENT = platform.machine().startswith("arm")
+# It has kernels for no other CPU. This does not ask torch, so that a build that lost it fails.
+HAS_QNNPACK = platform.machine() in ("armv7l", "armv8l", "aarch64", "x86_64")
+
+
+def require_qnnpack() -> None:
+    if not HAS_QNNPACK:
+        raise unittest.SkipTest("QNNPACK has no kernels for " + platform.machine())
 
 
 # First, since the other checks could set what it looks at.
 def check_default_quantized_engine() -> None:
+    require_qnnpack()
     assert torch.backends.quantized.engine != "none"
     layer = torch.nn.Linear(8, 4)
     quantized = torch.ao.quantization.quantize_dynamic(torch.nn.Sequential(layer), {torch.nn.Linear})
@@ -104,13 +112,15 @@ def check_data_loader_workers_after_parallel_work() -> None:
 
 def check_every_thread_pool_survives_fork() -> None:
     torch.set_num_threads(2)
-    quantized = torch.ao.nn.quantized.dynamic.Linear(64, 64)
-    for function in (
+    functions: List[Callable[[], float]] = [
         parallel_sum,
         forked_future,
         lambda: float((torch.ones(200, 200) @ torch.ones(200, 200))[7, 7]),
-        lambda: float(quantized(torch.ones(64, 64)).numel()),
-    ):
+    ]
+    if HAS_QNNPACK:
+        quantized = torch.ao.nn.quantized.dynamic.Linear(64, 64)
+        functions.append(lambda: float(quantized(torch.ones(64, 64)).numel()))
+    for function in functions:
         in_forked_child(function, function())
 
 

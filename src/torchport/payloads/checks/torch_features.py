@@ -10,6 +10,8 @@ from typing import Dict
 
 import torch
 
+from .torch_faults import HAS_QNNPACK
+
 
 def check_it_is_the_torch_that_was_installed() -> None:
     assert torch.__file__.startswith(os.environ["PYTHONPATH"] + "/"), torch.__file__
@@ -18,7 +20,7 @@ def check_it_is_the_torch_that_was_installed() -> None:
 
 def check_backends() -> None:
     assert torch._C.has_lapack and torch._C.has_spectral
-    assert "qnnpack" in torch.backends.quantized.supported_engines
+    assert ("qnnpack" in torch.backends.quantized.supported_engines) == HAS_QNNPACK
     assert "BLAS_INFO=open" in torch.__config__.show()
 
 

@@ -5,9 +5,11 @@ import tempfile
 
 import torch
 
+from .torch_faults import HAS_QNNPACK
+
 
 def check_xnnpack() -> None:
-    assert torch._C._is_xnnpack_enabled()
+    assert torch._C._is_xnnpack_enabled() == HAS_QNNPACK, "the recipe has both of them, or neither"
 
 
 def check_the_profiler_sees_operators_and_memory() -> None:
