@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import torchport
 from torchport.catalog import data
-from torchport.catalog.recipes import supports
+from torchport.catalog.recipes import recipe_folders, supports
 from torchport.catalog.releases import facts
 from torchport.catalog.stack import stack_for, stack_for_sdk
 from torchport.catalog.targets import load_target
@@ -116,7 +116,12 @@ def test_a_build_is_offered_beside_a_wheel_that_may_crash(monkeypatch):
     assert any("can build torch 2.6.0" in line for line in torchport.plan("zcu104:pynq-3.0").advice)
 
 
-def test_a_plan_says_when_its_recipe_is_only_a_trial():
+def test_a_plan_says_when_its_recipe_is_only_a_trial(tmp_path, monkeypatch):
+    assert torchport.plan("pynq-z2:pynq-2.7").confirmed
+    (tmp_path / "torch-1.13.1").mkdir()
+    recipe = (recipe_folders()["torch-1.13.1"] / "recipe.toml").read_text()
+    (tmp_path / "torch-1.13.1/recipe.toml").write_text("trial = true\n" + recipe)
+    monkeypatch.setenv("TORCHPORT_RECIPES", str(tmp_path))
     older, newer = torchport.plan("pynq-z2:pynq-2.7"), torchport.plan("pynq-z2:debian-11")
     assert "torch-1.13.1 has never been built to its end" in older.advice[0]
     assert (older.action, older.confirmed, newer.confirmed) == ("build", False, True)
