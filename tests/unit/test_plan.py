@@ -207,8 +207,8 @@ def test_the_command_line():
 
 @pytest.fixture
 def index(tmp_path):
-    def add(filename, *requires):
-        project = tmp_path / "web" / filename.split("-")[0]
+    def add(filename, *requires, folder=""):
+        project = tmp_path / "web" / folder / filename.split("-")[0]
         project.mkdir(parents=True, exist_ok=True)
         digest = sha256(wheel(project, filename, {}, requires).read_bytes())
         with (project / "index.html").open("a") as page:
@@ -237,6 +237,21 @@ def test_download_follows_the_targets_markers_not_the_hosts(index, tmp_path, mon
         *(["numpy", "2.0.2"], ["pillow", "11.3.0"], ["sympy", "1"], ["torch", "2.5.1"], ["torchvision", "0.20.1"])
     ]
     assert "--no-index --find-links wheels" in plan.command and (tmp_path / "wheels" / plan.downloaded[3]).exists()
+
+
+def test_download_takes_torchvision_from_where_it_takes_torch(index, tmp_path, monkeypatch):
+    address, add = index
+    monkeypatch.setenv("PIP_INDEX_URL", address)
+    for module in ("official", "online"):
+        monkeypatch.setattr(f"torchport.stages.plan.{module}.PYTORCH_DOWNLOADS", address)
+    planned = torchport.plan("zcu104:debian-12", torch="2.11")
+    assert planned.torch == "2.11.0+cpu"
+    for name, version in (each.removesuffix("+cpu").split("==") for each in planned.requirements):
+        add(f"{name}-{version}-py3-none-any.whl")
+        if name.startswith("torch"):
+            add(f"{name}-{version}+cpu-py3-none-any.whl", folder="whl/cpu")
+    saved = torchport.plan("zcu104:debian-12", torch="2.11", download=tmp_path / "wheels").downloaded
+    assert [name.partition("-")[0] for name in saved if "+cpu" in name] == ["torch", "torchvision"]
 
 
 def test_a_published_wheel_saves_a_build(index):

@@ -130,7 +130,8 @@ def download(plan: Plan, target: Target, folder: Path, listener: Listener) -> Pl
             target = replace(target, pip=None)
         else:
             wanted = [*plan.requirements, *(["pip"] if needs_newer_pip(target) else [])]
-            wheels = collect(wanted, list(dict.fromkeys([*own, python_index(), *plan.indexes])), target, fetch, kept)
+            # PyPI comes last, since its torchvision does not load beside another build of torch.
+            wheels = collect(wanted, [*plan.indexes, python_index()], target, fetch, kept)
     command = install_command(target, plan.requirements, folder=folder.resolve().name)
     return replace(plan, command=command, downloaded=tuple(sorted(wheel.name for wheel in wheels)))
 
