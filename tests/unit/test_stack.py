@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import torchport
 from torchport.catalog import data
-from torchport.catalog.recipes import recipe_folders, supports
+from torchport.catalog.recipes import load_recipe, recipe_folders, supports
 from torchport.catalog.releases import facts
 from torchport.catalog.stack import stack_for, stack_for_sdk
 from torchport.catalog.targets import load_target
@@ -56,7 +56,9 @@ def test_an_overlay_reaches_only_its_instruction_set():
         return next(each for each in stack_for(load_target(target), "torch").recipes if each.name == "torch")
 
     wide, narrow = torch_for("zcu104:debian-11"), torch_for("pynq-z2:debian-11")
-    assert list(wide.patches) == [*narrow.patches, "0101-no-file-for-a-newer-cpu.patch"]
+    shared = list(load_recipe(recipe_folders()["torch-2.6.0"]).patches)
+    assert list(wide.patches) == [*shared, "0101-no-file-for-a-newer-cpu.patch"]
+    assert list(narrow.patches) == [*shared, "0102-profiler-owns-its-names.patch"]
     assert set(wide.compiled_out) - set(narrow.compiled_out) == {"SVE, SME and KleidiAI kernels"}
     assert set(wide.fragile) - set(torch_for("power8:debian-12").fragile) == {"third_party/cpuinfo/src/init.c"}
 
