@@ -47,9 +47,8 @@ def expand(paths: Sequence[Path]) -> list[Path]:
     for path in paths:
         if not path.exists():
             raise InputError(f"There is no {path}.", "Check the path.")
-        found += (
-            sorted(path.glob("*.whl")) or sorted(path.glob("libtorch*.tar.gz")) or [path] if path.is_dir() else [path]
-        )
+        inside = sorted(path.glob("*.whl")) or sorted(path.glob("libtorch*.tar.gz"))
+        found += inside or [path]
     return found
 
 
