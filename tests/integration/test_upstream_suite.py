@@ -1,5 +1,6 @@
 """test --suite upstream, on a few tests that end in each way that PyTorch's own can."""
 
+import ast
 import json
 import os
 import signal
@@ -13,6 +14,9 @@ from xml.etree import ElementTree
 import pytest
 from helpers import TARGET, TORCHPORT, assert_clear_error, command, heed_ctrl_c, sha256, tar_of
 from small_wheels import pure_wheel
+
+from torchport.catalog.recipes import load_recipe
+from torchport.formats.records import to_plain
 
 ENDINGS = r"""
 import os, subprocess, sys, time, unittest
@@ -82,6 +86,7 @@ class Waits(unittest.TestCase):
 """
 SUITE = """
 files = ["test_endings", "test_waits", "test_broken"]
+shared = ["helper"]
 helpers = [{{ origin = "url", path = "{address}", sha256 = "{sha256}" }}]
 failures = [
     {{ tests = ["*_crashes"], says = "SIGABRT", cause = "It aborts." }},
@@ -104,7 +109,7 @@ def suite(tmp_path, monkeypatch):
     (recipe / "recipe.toml").write_text(
         f'name = "torch"\nversion = "0.7"\nbuilder = "make"\nlicences = []\nsources = [{{ places = [{place}] }}]\n'
     )
-    pure_wheel(recipe, "helper", "1", {"helper.py": ""})
+    pure_wheel(recipe, "helper", "1", {"helper.py": "import os\nIMPORTED_BY = os.getpid()"})
     helper = next(recipe.glob("*.whl"))
     (recipe / "upstream.toml").write_text(SUITE.format(address=helper.as_uri(), sha256=sha256(helper.read_bytes())))
     pure_wheel(wheels, "torch", "0.7", {"torch.py": 'NAME = "small"'})
@@ -116,6 +121,12 @@ def suite(tmp_path, monkeypatch):
 def report_of(result):
     assert result.returncode in (0, 1) and "checks" in result.stdout, result.stderr
     return json.loads(result.stdout)
+
+
+def edit_tests(suite, edits):
+    lock = json.loads((Path(__file__).parents[1] / "data/format-1/torchport.lock").read_text())
+    lock["recipes"] = [{**lock["recipes"][0], "recipe": {**to_plain(load_recipe(suite.recipe)), "edits": edits}}]
+    (suite.wheels / "torchport.lock").write_text(json.dumps(lock))
 
 
 def wait_until(condition):
@@ -157,6 +168,18 @@ def test_only_a_new_failure_is_an_exit_status_of_1(suite, here):
     assert "1 passed, 1 failed, 0 skipped, 0 timed out" in known.stdout and here.files() == []
 
 
+def test_files_share_one_import_and_do_not_see_each_other(suite, here):
+    test = """import os, sys, unittest, helper
+class Sees(unittest.TestCase):
+    def test(self):
+        self.fail((helper.IMPORTED_BY, [name for name in sys.modules if name.startswith("test_")]))
+"""
+    edit_tests(suite, {"test/test_waits.py": test, "test/test_broken.py": test})
+    report = report_of(command(*suite.words, *here.words, "--only", "test_waits", "--only", "test_broken", "--json"))
+    first, second = (ast.literal_eval(check["detail"].rpartition("Error: ")[2]) for check in report["checks"])
+    assert (first[0], first[1], second[1]) == (second[0], ["test_waits"], ["test_broken"])
+
+
 def test_a_hang_is_counted_as_such_and_its_processes_are_ended(suite, here, tmp_path):
     junit = tmp_path / "new folder/results.xml"
     words = [*suite.words, *here.words, "--only", "test_waits", "--timeout", "3", "--junit", junit, "--json"]
@@ -188,13 +211,8 @@ def test_a_killed_run_resumes_and_a_finished_one_runs_again(suite, here, tmp_pat
 
 
 def test_the_tests_are_those_of_the_lock_with_the_users_changes(suite, here):
-    from torchport.catalog.recipes import load_recipe
-    from torchport.formats.records import to_plain
-
-    lock = json.loads((Path(__file__).parents[1] / "data/format-1/torchport.lock").read_text())
-    edits = {"test/test_broken.py": "import unittest\nclass Mended(unittest.TestCase):\n    def test(self): pass"}
-    lock["recipes"] = [{**lock["recipes"][0], "recipe": {**to_plain(load_recipe(suite.recipe)), "edits": edits}}]
-    (suite.wheels / "torchport.lock").write_text(json.dumps(lock))
+    mended = "import unittest\nclass Mended(unittest.TestCase):\n    def test(self): pass"
+    edit_tests(suite, {"test/test_broken.py": mended})
     report = report_of(command(*suite.words, *here.words, "--only", "test_broken", "--json"))
     assert [(check["name"], check["outcome"]) for check in report["checks"]] == [("test_broken.Mended.test", "passed")]
 

@@ -31,6 +31,8 @@ class UpstreamSuite:
     files: tuple[str, ...]
     helpers: Artifacts = ()
     """Pure wheels that only the tests import."""
+    shared: tuple[str, ...] = ()
+    """Modules that most files import, and that are slow to."""
     failures: tuple[KnownFailure, ...] = ()
 
 

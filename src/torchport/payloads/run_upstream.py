@@ -1,7 +1,7 @@
-"""Lists or runs tests of one of PyTorch's own test files, and prints a line for each.
+"""Lists or runs tests of PyTorch's own test files, and prints a line for each.
 
-Importing such a file can take minutes, so that is done once, and the tests run in forked workers. A worker that
-crashes, hangs or fails a test gives way to a new fork, which no earlier test has touched.
+Imports take minutes. So what the files share is imported once, each file in a fork of that, and its tests run in forks
+of the file. A worker that crashes, hangs or fails a test gives way to a new fork, which no earlier test has touched.
 """
 
 import collections
@@ -29,17 +29,29 @@ def say(**facts: Any) -> None:
     print("\n@upstream " + json.dumps(facts), flush=True)
 
 
-def import_cases(suite: str, file: str) -> Cases:
+def import_in_time(name: str) -> Any:
+    signal.alarm(IMPORT_LIMIT_S)
+    module = importlib.import_module(name)
+    signal.alarm(0)
+    return module
+
+
+def set_up(suite: str, shared: List[str]) -> None:
     helpers = suite + "/helpers"
     os.environ["PYTHONPATH"] += ":" + helpers
     # Enough to take the parallel paths, and few enough for a worker on each core.
     os.environ["OMP_NUM_THREADS"] = "2"
+    # OpenBLAS's idle threads would spin, and take a core from the other workers.
+    os.environ["OPENBLAS_THREAD_TIMEOUT"] = "4"
     sys.path[:1] = [suite + "/test", helpers]
     # The tests' own library reads the command line.
-    sys.argv = ["{}/test/{}.py".format(suite, file)]
-    signal.alarm(IMPORT_LIMIT_S)
-    module = importlib.import_module(file)
-    signal.alarm(0)
+    del sys.argv[1:]
+    for name in shared:
+        import_in_time(name)
+
+
+def import_cases(file: str) -> Cases:
+    module = import_in_time(file)
     return {
         "{}.{}.{}".format(file, name, method): (value, method)
         for name, value in list(vars(module).items())
@@ -166,12 +178,23 @@ def run_tests(cases: Cases, waiting: Deque[str], jobs: int, limit_s: float) -> N
             worker.end()
 
 
-def main(request: Dict[str, Any]) -> None:
-    cases = import_cases(request["suite"], request["file"])
+def serve_file(file: str, request: Dict[str, Any]) -> None:
+    cases = import_cases(file)
     if "tests" in request:
-        run_tests(cases, collections.deque(request["tests"]), request["jobs"], request["limit_s"])
+        run_tests(cases, collections.deque(request["tests"][file]), request["jobs"], request["limit_s"])
     else:
-        say(names=sorted(cases))
+        say(file=file, names=sorted(cases))
+
+
+def main(request: Dict[str, Any]) -> None:
+    set_up(request["suite"], request["shared"])
+    *others, last = request["files"]
+    for file in others:
+        fork = multiprocessing.get_context("fork").Process(target=serve_file, args=(file, request))
+        fork.start()
+        fork.join()
+    # Not in a fork, so that a request for one file ends as that file does.
+    serve_file(last, request)
 
 
 if __name__ == "__main__":

@@ -51,10 +51,11 @@ def test(
 
     with contextlib.ExitStack() as stack:
         if on is not None:
-            place, where = stack.enter_context(_on_board(on, target, wheels, tests, cache.listener)), on
+            board = stack.enter_context(_prepared_board(on, target, wheels, tests, cache.listener))
+            place, where = Place(board, Path(board.send_folder(tests)), suite.shared), on
         else:
             machine = emulated(target, folder, cache, downloader.mirrors, consent, root)
-            place, where = Place(machine, tests), machine.view.name
+            place, where = Place(machine, tests, suite.shared), machine.view.name
         key = key_of([sha256_of(wheel) for wheel in wheels], tests.name, where, to_plain(target))
         # A board may not have the memory for two tests.
         jobs = jobs or (1 if on else host.job_count(host.cores(), host.memory_mb(), recipe.cost.job_mb))
@@ -62,11 +63,13 @@ def test(
 
 
 @contextlib.contextmanager
-def _on_board(address: str, target: Target, wheels: Sequence[Path], tests: Path, listener: Listener) -> Iterator[Place]:
+def _prepared_board(
+    address: str, target: Target, wheels: Sequence[Path], tests: Path, listener: Listener
+) -> Iterator[Board]:
     with Board.connect(address, target, list(kept_by(target))) as board:
         require_fit(address, board.prepare(wheels, tests), target, wheels)
         board.install(wheels, listener)
-        yield Place(board, Path(board.send_folder(tests)))
+        yield board
 
 
 def _recipe_of(folder: Path, wheels: Sequence[Path]) -> Recipe:

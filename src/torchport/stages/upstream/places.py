@@ -20,6 +20,8 @@ class Place:
     machine: Machine | Board
     suite: Path
     """The folder of tests, as that machine sees it."""
+    shared: tuple[str, ...]
+    """Modules to import before any file."""
 
     def ask(self, request: Mapping[str, object], hear: Callable[[Any], None]) -> str:
         """Returns how the process ended, with its last words."""
@@ -35,7 +37,7 @@ class Place:
         scratch = self.machine.scratch if isinstance(self.machine, Machine) else None
         with tempfile.TemporaryDirectory(dir=scratch) as name:
             file = Path(name, "request.json")
-            file.write_text(json.dumps({**request, "suite": str(self.suite)}))
+            file.write_text(json.dumps({**request, "suite": str(self.suite), "shared": self.shared}))
             if isinstance(self.machine, Machine):
                 command: list[str | Path] = ["python3", PAYLOADS / _PAYLOAD, file]
                 finished = self.machine.run(command, reads=[self.suite, file], on_line=on_line)

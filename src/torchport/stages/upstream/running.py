@@ -12,18 +12,20 @@ from torchport.stages.upstream.places import Place
 from torchport.system.files import write_if_changed
 
 
-def list_tests(place: Place, file: str, kept: Path) -> list[str] | UpstreamResult:
-    """The names, or else the failure of the file's import. `kept` is a folder for these wheels on this machine."""
-    path = kept / f"{file}.json"
-    if not path.exists():
-        ending = place.ask({"file": file}, lambda said: _keep_names(said, path))
-        if not path.exists():
-            return UpstreamResult(f"{file}.import", "failed", ending)
-    return list(json.loads(path.read_text()))
+def list_tests(place: Place, files: Sequence[str], kept: Path) -> dict[str, list[str] | UpstreamResult]:
+    """Each file's names, or else the failure of its import. `kept` is a folder for these wheels on this machine."""
 
+    def keep(said: Any) -> None:
+        write_if_changed(kept / f"{said['file']}.json", json.dumps(said["names"]))
 
-def _keep_names(said: Any, path: Path) -> None:
-    write_if_changed(path, json.dumps(said["names"]))
+    def listed(file: str) -> list[str] | UpstreamResult:
+        path = kept / f"{file}.json"
+        ending = "" if path.exists() else place.ask({"files": [file]}, keep)
+        return json.loads(path.read_text()) if path.exists() else UpstreamResult(f"{file}.import", "failed", ending)
+
+    if len(unlisted := [file for file in files if not (kept / f"{file}.json").exists()]) > 1:
+        place.ask({"files": unlisted}, keep)
+    return {file: listed(file) for file in files}
 
 
 def run_tests(
@@ -41,15 +43,19 @@ def run_tests(
         seconds_each = (time.monotonic() - start) / (len(results) - earlier)
         listener(Progress(len(results) / total, (total - len(results)) * seconds_each))
 
-    unreached: dict[str, UpstreamResult] = {}
-    for file, tests in chosen.items():
-        while waiting := [test for test in tests if test not in results]:
-            listener(Step(f"Running {len(waiting):,} tests of {file}"))
-            ending = place.ask({"file": file, "tests": waiting, "jobs": jobs, "limit_s": timeout_s}, hear)
-            if not any(test in results for test in waiting):
-                unreached |= {test: UpstreamResult(test, "failed", f"It was not reached. {ending}") for test in waiting}
-                break
-    return results | unreached
+    def waiting() -> dict[str, list[str]]:
+        left = {file: [test for test in tests if test not in results] for file, tests in chosen.items()}
+        return {file: tests for file, tests in left.items() if tests}
+
+    while asked := waiting():
+        listener(Step(f"Running {total - len(results):,} tests of {', '.join(asked)}"))
+        ending = place.ask({"files": list(asked), "tests": asked, "jobs": jobs, "limit_s": timeout_s}, hear)
+        if waiting() == asked:
+            unreached = (test for tests in asked.values() for test in tests)
+            return results | {
+                test: UpstreamResult(test, "failed", f"It was not reached. {ending}") for test in unreached
+            }
+    return results
 
 
 def _recorded_in(journal: Path) -> dict[str, UpstreamResult]:

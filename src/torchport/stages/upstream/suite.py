@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from torchport.cross.board import Board
 from torchport.errors import InputError
 from torchport.events import Step
 from torchport.formats.junit import junit_xml
@@ -15,7 +14,6 @@ from torchport.stages.upstream.places import Place
 from torchport.stages.upstream.running import list_tests, run_tests
 from torchport.system.cache import Cache
 from torchport.system.files import key_of, write_if_changed
-from torchport.system.process import in_parallel
 
 
 def files_for(suite: UpstreamSuite, selection: Selection) -> list[str]:
@@ -45,8 +43,7 @@ def run_suite(
     """`key` stands for the wheels, the tests and the machine."""
     files, kept = files_for(suite, selection), cache.root / "upstream" / key
     cache.listener(Step(f"Listing the tests of {', '.join(files)}"))
-    each = place.machine.in_parallel if isinstance(place.machine, Board) else in_parallel
-    found = dict(zip(files, each(lambda file: list_tests(place, file, kept), files, jobs), strict=True))
+    found = list_tests(place, files, kept)
     unimported = [failure for failure in found.values() if isinstance(failure, UpstreamResult)]
     listed = choose.matching({file: tests for file, tests in found.items() if isinstance(tests, list)}, selection.only)
     if not unimported and not any(listed.values()):
