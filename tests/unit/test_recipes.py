@@ -2,6 +2,7 @@ import re
 from pathlib import Path
 
 import pytest
+from hatchling.builders.wheel import WheelBuilder
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -74,6 +75,14 @@ def test_the_stored_batches_were_checked_with_todays_patches(folder):
             assert len(batch.files) == 1 and batch.own_headers in choices
         else:
             assert len(batch.passed) >= len(batch.files)
+
+
+def test_torchports_own_wheel_holds_every_file_of_its_recipes():
+    """Its builder visits a folder only once, so a link to one would empty it."""
+    project = Path(__file__).parents[2]
+    packed = {Path(file.path) for file in WheelBuilder(str(project)).recurse_included_files()}
+    files = {path for path in project.glob("src/torchport/recipes/**/*") if path.is_file() and path.suffix != ".pyc"}
+    assert files and files <= packed
 
 
 def test_no_code_knows_a_board_or_a_release_by_name():

@@ -1,0 +1,1 @@
+../../torch-2.6.0/example/train.cpp
