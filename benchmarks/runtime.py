@@ -82,11 +82,13 @@ def measure(target: Target, folder: Path, downloader: Downloader, scratch: Path)
     )
     (links := scratch / "debian").mkdir()
     debian = debian_blas(target, machine, toolchain, downloader, links)
+    confinement = ["-R", hex(GUEST_SIZE)] if toolchain.isa.pointer_size > 4 else []
 
     def count(side: str) -> dict[str, Counted]:
         settings = [*SETTINGS, *([f"LD_LIBRARY_PATH={links}"] if side == "baseline" else [])]
         command = [
             *(*qemu.command, "-cpu", machine.emulation.model, "-L", machine.view, "-B", hex(GUEST_START)),
+            *confinement,
             *("-plugin", f"{plugin},guest={GUEST_START:x}-{GUEST_START + GUEST_SIZE:x}"),
             *(word for setting in settings for word in ("-E", setting)),
             *(machine.python_home / "bin/python3", GUEST / "cases.py"),

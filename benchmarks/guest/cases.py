@@ -82,7 +82,8 @@ def main() -> None:
     torch.set_num_threads(1)
     torch.manual_seed(0)
     for name, prepare in CASES.items():
-        measure(name, prepare(torch))
+        if not name.endswith("_int8") or torch.backends.quantized.engine != "none":
+            measure(name, prepare(torch))
     with open("/proc/self/maps") as maps:
         for path in {line.split(None, 5)[5].strip() for line in maps if "libopenblas" in line}:
             print("\n@blas " + path, file=sys.stderr)
