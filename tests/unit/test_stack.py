@@ -58,11 +58,9 @@ def test_an_overlay_reaches_only_its_instruction_set():
     wide, narrow = torch_for("zcu104:debian-11"), torch_for("pynq-z2:debian-11")
     shared = list(load_recipe(recipe_folders()["torch-2.6.0"]).patches)
     assert list(wide.patches) == [*shared, "0101-no-file-for-a-newer-cpu.patch"]
-    assert list(narrow.patches) == [
-        *shared,
-        "0102-profiler-owns-its-names.patch",
-        "0103-counts-in-files-have-64-bits.patch",
-    ]
+    assert list(narrow.patches) == shared
+    big_endian = torch_for("z14:debian-12").patches
+    assert big_endian == torch_for("z13:debian-12").patches and len(big_endian) > len(shared)
     assert set(wide.compiled_out) - set(narrow.compiled_out) == {"SVE, SME and KleidiAI kernels"}
     assert set(wide.fragile) - set(torch_for("power8:debian-12").fragile) == {"third_party/cpuinfo/src/init.c"}
 
