@@ -1,5 +1,7 @@
 """Names CPUs, and finds QEMU's nearest model of each."""
 
+from dataclasses import replace
+
 from torchport.catalog import data
 from torchport.model.machine import Emulation
 from torchport.model.target import Cpu
@@ -28,9 +30,11 @@ def runs_64_bit(cpu: Cpu) -> bool:
     return any(data.architectures()[arch].bits == 64 for arch in model.modes)
 
 
-def emulation_of(cpu_name: str, arch: str, cores: int) -> Emulation:
+def emulation_of(cpu_name: str, arch: str, cores: int, *, for_conda: bool = False) -> Emulation:
     model = data.cpus()[cpu_name]
     mode = model.modes[arch]
+    if for_conda and (richer := mode.for_conda):
+        mode = replace(mode, qemu=richer.qemu, features=mode.features + richer.adds)
     assert mode.qemu
     features = [feature for feature in mode.features if feature not in mode.not_emulated]
     lines = {"flags" if arch == "x86_64" else "Features": " ".join(features), **model.cpuinfo}

@@ -8,8 +8,9 @@ from pathlib import Path
 from torchport.cross.toolchain import Toolchain
 from torchport.errors import BuildError
 from torchport.formats.elf import is_elf, needed_by
+from torchport.formats.private_libraries import private_name
 from torchport.system import process
-from torchport.system.files import copy_file, files_under, sha256_of
+from torchport.system.files import copy_file, files_under
 
 
 def libraries_in(site: Path) -> dict[str, Path]:
@@ -38,8 +39,7 @@ def bundle_libraries(
                 continue
             if name not in places:
                 originals.append(_find(name, search, binary.relative_to(site)))
-                # A name of its own, so that it never stands in for the system's copy, nor the reverse.
-                places[name] = bundle / name.replace(".so", f"-{sha256_of(originals[-1])[:8]}.so", 1)
+                places[name] = bundle / private_name(name, originals[-1])
                 pending.append(copy_file(originals[-1], site / places[name]))
             if places[name].name != name:
                 edits.append(["--replace-needed", name, places[name].name])

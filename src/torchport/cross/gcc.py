@@ -1,12 +1,13 @@
-"""The GCC of the sysroot's own Debian, as a user's extension or a stock build would use."""
+"""The GCC that goes with the sysroot, as a user's extension or a stock build would use."""
 
 from pathlib import Path
 
 from torchport.catalog import data
 from torchport.cross.emulator import write_launcher
-from torchport.cross.inputs import debian_root
+from torchport.cross.inputs import conda_prefix, debian_root
 from torchport.cross.toolchain import Toolchain
 from torchport.model.machine import InstructionSet
+from torchport.sources import conda
 from torchport.sources.debian import DebianIndex
 from torchport.sources.download import Downloader
 from torchport.system import host
@@ -17,6 +18,9 @@ _DRIVERS = {"cc": "gcc", "c++": "g++"}
 def write_gcc(toolchain: Toolchain, downloader: Downloader, folder: Path) -> None:
     """Writes `cc` and `c++` into `folder`. They are cross compilers."""
     isa = toolchain.isa
+    if isa.older and isa.older.conda_packages:
+        _write_conda_gcc(isa, downloader, folder)
+        return
     root = _root_with(f"g++-{isa.gcc}-{isa.triple}", host.debian_architecture(), isa, downloader)
     # GCC's own libraries are under usr/lib. That Debian's glibc is not, so the host's is used.
     libraries = ":".join(map(str, root.glob("usr/lib/*-linux-gnu")))
@@ -25,6 +29,14 @@ def write_gcc(toolchain: Toolchain, downloader: Downloader, folder: Path) -> Non
     for name, driver in _DRIVERS.items():
         compiler = root / f"usr/bin/{isa.triple}-{driver}-{isa.gcc}"
         write_launcher(folder / name, ["env", f"LD_LIBRARY_PATH={libraries}", compiler, *flags])
+
+
+def _write_conda_gcc(isa: InstructionSet, downloader: Downloader, folder: Path) -> None:
+    assert isa.older
+    specs = [f"gxx_impl_{data.architectures()[isa.arch].conda} {isa.gcc}.*", *isa.older.conda_packages]
+    prefix = conda_prefix(downloader, conda.resolve(downloader.cache, host.conda_platform(), specs))
+    for name, driver in _DRIVERS.items():
+        write_launcher(folder / name, [prefix / f"bin/{isa.arch}-conda-linux-gnu-{driver}", *isa.flags])
 
 
 def write_emulated_gcc(isa: InstructionSet, qemu: Path, downloader: Downloader, folder: Path) -> None:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from torchport.cross.conda_system import conda_root, is_conda_system
 from torchport.cross.emulator import Emulator
 from torchport.cross.inputs import conda_prefix, debian_root, key_of_files
 from torchport.cross.own_root import unpack_root
@@ -167,7 +168,7 @@ def _bare_system(testbed: Testbed, downloader: Downloader) -> tuple[Path, Interp
     """The root, and its Python unless that is Debian's."""
     if not testbed.root:
         raise InputError("This was locked for your own root, so it has no system to test in.", "Give --root PATH.")
-    root = debian_root(downloader, testbed.root)
+    root = (conda_root if is_conda_system(testbed.root) else debian_root)(downloader, testbed.root)
     if not testbed.python:
         return root, None
     program = conda_prefix(downloader, testbed.python) / "bin/python3"

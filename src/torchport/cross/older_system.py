@@ -6,7 +6,7 @@ from pathlib import Path
 
 from torchport.errors import BuildError
 from torchport.formats.elf import Elf, is_elf
-from torchport.formats.symbol_versions import hide_newer_symbols, is_too_new
+from torchport.formats.symbol_versions import ask_for_older_maths, hide_newer_symbols, is_too_new
 from torchport.model.machine import InstructionSet
 from torchport.system import process
 from torchport.system.files import files_under, write_if_changed
@@ -41,6 +41,9 @@ def fill_system(root: Path, packages: Path, isa: InstructionSet, compiler: list[
     libraries = _libraries_under(root)
     folders = sorted({library.parent for library in libraries})
     for library in libraries:
+        # Debian's archives for x86 cannot go into a shared library.
+        if isa.arch == "x86_64":
+            ask_for_older_maths(library)
         with library.open("rb") as file:
             elf = Elf(file)
             versions, names, needed = elf.needed_versions(), elf.dynamic("soname"), elf.dynamic("needed")

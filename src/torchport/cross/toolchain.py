@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from torchport.cross.conda_system import conda_sysroot, is_conda_system
 from torchport.cross.inputs import conda_prefix, debian_root, key_of_files
 from torchport.cross.older_system import fill_sysroot, fill_system
 from torchport.model.artifact import Artifacts
@@ -34,12 +35,14 @@ class Toolchain:
 
     @classmethod
     def unpack(cls, lock: Lock | Sdk, downloader: Downloader) -> "Toolchain":
-        isa, cache = lock.instruction_set, downloader.cache
+        isa, cache, tools = lock.instruction_set, downloader.cache, conda_prefix(downloader, lock.tools)
+        if is_conda_system(lock.sysroot):
+            return cls(isa, tools, conda_sysroot(downloader, lock.sysroot, isa, tools), cache.root)
         sysroot = packages = debian_root(downloader, lock.sysroot)
         if isa.older:
             key = key_of(packages.name, isa.older.symbols)
             sysroot = cache.ensure("roots", key, lambda root: fill_sysroot(root, packages, isa))
-        return cls(isa, conda_prefix(downloader, lock.tools), sysroot, cache.root)
+        return cls(isa, tools, sysroot, cache.root)
 
     def system_root(self, packages: Artifacts, downloader: Downloader) -> Path:
         """A recipe's Debian packages, with libraries that need no more than the sysroot offers."""

@@ -11,6 +11,8 @@ from elftools.common.exceptions import ELFError
 from elftools.construct.core import ConstructError
 from elftools.elf.elffile import ELFFile
 
+from torchport.formats.private_libraries import is_private
+
 DAMAGED = (ELFError, ConstructError, struct.error, ValueError, OverflowError, AssertionError, MemoryError, OSError)
 _EXECUTABLE = 4
 _ARM_PORTS = {0x200: "armel", 0x400: "armhf"}
@@ -64,8 +66,9 @@ class Elf:
         return "{}.{}".format(*struct.unpack_from(self._order + "II", note, 20)) if note else None
 
     def needed_versions(self) -> list[str]:
+        """Of the system's libraries. A private copy comes with what needs it."""
         needs = self._sections[".gnu.version_r"].iter_versions() if ".gnu.version_r" in self._sections else ()
-        return [version.name for _, versions in needs for version in versions]
+        return [version.name for library, versions in needs if not is_private(library.name) for version in versions]
 
     def fits_pages_of(self, size: int) -> bool:
         return all(load.p_align >= size and (load.p_vaddr - load.p_offset) % size == 0 for load in self._loads)

@@ -1,14 +1,14 @@
-"""Makes a library offer a linker only what an older release of it had."""
+"""Makes a library offer a linker, or ask a loader for, only what an older system had."""
 
 import struct
 from collections.abc import Mapping
 from pathlib import Path
 
 from elftools.elf.elffile import ELFFile
-from elftools.elf.gnuversions import GNUVerDefSection
+from elftools.elf.gnuversions import GNUVerDefSection, GNUVerNeedSection
 from elftools.elf.sections import SymbolTableSection
 
-from torchport.formats.versions import is_older
+from torchport.formats.versions import is_older, numbers
 
 _NOT_DEFAULT = 0x8000
 
@@ -46,3 +46,22 @@ def hide_newer_symbols(library: Path, limits: Mapping[str, str]) -> None:
                     marks[max(allowed, key=marks.__getitem__)] &= ~_NOT_DEFAULT
         file.seek(table["sh_offset"])
         file.write(struct.pack(layout, *marks))
+
+
+def ask_for_older_maths(library: Path) -> None:
+    """libm's version 2.29 has only exp, log, pow and their kin, which its first version has too."""
+    with library.open("r+b") as file:
+        elf = ELFFile(file)
+        if not isinstance(needs := elf.get_section_by_name(".gnu.version_r"), GNUVerNeedSection):
+            return
+        start = needs["sh_offset"]
+        for need, versions in [(need, list(versions)) for need, versions in needs.iter_versions()]:
+            first = min(versions, key=lambda version: numbers(version.name.partition("_")[2]))
+            place = start + need["vn_aux"]
+            for version in versions:
+                if (need.name, version.name) == ("libm.so.6", "GLIBC_2.29"):
+                    fields = first["vna_hash"], version["vna_flags"], version["vna_other"], first["vna_name"]
+                    file.seek(place)
+                    file.write(struct.pack(f"{'<' if elf.little_endian else '>'}IHHI", *fields))
+                place += version["vna_next"]
+            start += need["vn_next"]

@@ -29,6 +29,12 @@ class Architecture:
 
 
 @dataclass(frozen=True)
+class RicherCpu:
+    qemu: str
+    adds: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class CpuMode:
     """A CPU as a userland of one word size sees it."""
 
@@ -38,6 +44,8 @@ class CpuMode:
     """The features that QEMU's nearest model lacks."""
     instruction_set: str | None = None
     """What torchport compiles for it, if anything."""
+    for_conda: RicherCpu | None = None
+    """What is emulated in its place, if conda-forge's Python needs more than it has."""
 
 
 @dataclass(frozen=True)
@@ -95,10 +103,14 @@ class OlderSystem:
     """One that builds must serve, although Debian has nothing as old for their instruction set."""
 
     system: str
-    cross_packages: str
-    """The Debian whose cross compiler's C and C++ libraries come nearest to it."""
     symbols: dict[str, str]
     """The newest version that it has of each family, such as GLIBC."""
+    cross_packages: str | None = None
+    """The Debian whose cross compiler's C and C++ libraries come nearest to it."""
+    conda_packages: tuple[str, ...] = ()
+    """In place of those: its very glibc, and a libstdc++ to bundle."""
+    too_old: dict[str, str] = field(default_factory=dict)
+    """Libraries of its own that must be bundled all the same, each with its Debian package."""
 
 
 @dataclass(frozen=True)
@@ -122,7 +134,7 @@ class InstructionSet:
     sysroot_extras: tuple[str, ...] = ()
     """Debian packages beyond the C and C++ libraries."""
     trial: bool = False
-    """Only a small extension and PyTorch's preflight have been built for it."""
+    """A small extension has been built for it, but not the whole of PyTorch."""
     older: OlderSystem | None = None
     disassemble_as: tuple[str, ...] = ()
     """LLVM's names for its oldest CPU and for the newest, if the preflight is to read what it compiled."""

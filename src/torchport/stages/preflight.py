@@ -10,9 +10,12 @@ from torchport.cross.machine import PAYLOADS, Machine
 from torchport.cross.toolchain import Toolchain
 from torchport.cross.workspace import Workspace
 from torchport.errors import BuildError
+from torchport.formats.elf import needed_by
+from torchport.formats.private_libraries import is_private
 from torchport.model.lock import LockedRecipe
 from torchport.model.report import CheckResult, Estimate
 from torchport.system import host, process
+from torchport.system.files import copy_file
 
 # Wheels, their installation for the tests, and a margin.
 _PACKING_SHARE = 1.25
@@ -55,8 +58,10 @@ def try_toolchain(toolchain: Toolchain, machine: Machine) -> CheckResult:
     with tempfile.TemporaryDirectory(dir=machine.scratch) as name:
         work = Path(name)
         process.output_of([*toolchain.compiler("clang", work), "-O2", "-c", PAYLOADS / "canary.c"], cwd=work)
-        sources = [PAYLOADS / "canary.cpp", work / "canary.o"]
-        process.output_of([*toolchain.compiler("clang++", work), "-O2", "-pthread", *sources, "-o", "canary"], cwd=work)
+        words = ["-O2", "-pthread", "-Wl,-rpath,$ORIGIN", str(PAYLOADS / "canary.cpp"), "canary.o", "-o", "canary"]
+        process.output_of([*toolchain.compiler("clang++", work), *words], cwd=work)
+        for library in filter(is_private, needed_by(work / "canary")):
+            copy_file(toolchain.library_folders(toolchain.sysroot)[0] / library, work / library)
         finished = machine.run([*machine.qemu, work / "canary"], reads=[work], timeout_s=120)
     detail = f"it ended with status {finished.status}: {finished.output[-300:]}" if finished.status else ""
     return CheckResult("canary.compiled_program", "failed" if detail else "passed", detail)

@@ -29,7 +29,7 @@ PARTS = {
     "kits": Part("the compiler, packed for --hosts"),
     "tools": Part("compilers and other host tools"),
     "conda": Part("unpacked conda packages"),
-    "roots": Part("unpacked Debian packages, and copies of --root"),
+    "roots": Part("unpacked systems, and copies of --root"),
     "python": Part("the targets' Python headers"),
     "machines": Part("emulated machines"),
     "installations": Part("wheels installed for tests"),

@@ -40,10 +40,11 @@ def make_lock(
     tested = target if wheels and stack.runs else replace(target, python=stack.debian.python)
     isa = data.instruction_sets()[stack.instruction_set]
     sysroot_suite = suite_of(data.systems()[isa.sysroot_system])
+    too_old = isa.older.too_old if isa.older else {}
     platform, machine, arch = data.platform(), host.conda_platform(), isa.debian_architecture
 
     with DebianIndex(cache, mirrors) as debian:
-        sysroot, supplied = _sysroot_of(isa, debian)
+        sysroot, supplied = _sysroot_of(isa, debian, cache)
 
         def locked(recipe: Recipe) -> LockedRecipe:
             system = debian.resolve(sysroot_suite, arch, recipe.system_needs)
@@ -66,7 +67,7 @@ def make_lock(
             instruction_set=isa,
             baseline=emulation_of(isa.baseline_cpu, isa.arch, 1),
             python=target_python(python),
-            system_libraries=platform.system_libraries,
+            system_libraries=tuple(name for name in platform.system_libraries if name not in too_old),
             tools=conda.resolve(cache, machine, [spec.format(host=machine) for spec in platform.tools]),
             sysroot=sysroot,
             testbed=testbed_for(tested, cache, debian),
@@ -77,7 +78,7 @@ def make_lock(
         )
 
 
-def _sysroot_of(isa: InstructionSet, debian: DebianIndex) -> tuple[Artifacts, Artifacts]:
+def _sysroot_of(isa: InstructionSet, debian: DebianIndex, cache: Cache) -> tuple[Artifacts, Artifacts]:
     """Its packages, and those that a recipe's own Debian packages must leave to it."""
     platform, arch = data.platform(), isa.debian_architecture
     suite = suite_of(data.systems()[isa.sysroot_system])
@@ -86,8 +87,12 @@ def _sysroot_of(isa: InstructionSet, debian: DebianIndex) -> tuple[Artifacts, Ar
             suite, arch, [name.format(gcc=isa.gcc) for name in (*platform.sysroot, *isa.sysroot_extras)]
         )
         return own, own
-    names = [name.format(gcc=isa.gcc, arch=arch) for name in platform.cross_sysroot]
-    cross = debian.resolve(suite_of(data.systems()[isa.older.cross_packages]), host.debian_architecture(), names)
+    if isa.older.cross_packages:
+        names = [name.format(gcc=isa.gcc, arch=arch) for name in platform.cross_sysroot]
+        own = debian.resolve(suite_of(data.systems()[isa.older.cross_packages]), host.debian_architecture(), names)
+    else:
+        own = conda.resolve(cache, data.architectures()[isa.arch].conda or "", isa.older.conda_packages)
     c_library = debian.resolve(suite, arch, platform.sysroot[:1])
     # GCC's base package has only the licence of its libraries.
-    return cross, tuple(package for package in c_library if not package.filename.startswith("gcc-"))
+    still_wanted = ("gcc-", *(f"{name}_" for name in isa.older.too_old.values()))
+    return own, tuple(package for package in c_library if not package.filename.startswith(still_wanted))

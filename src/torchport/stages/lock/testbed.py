@@ -43,7 +43,7 @@ def testbed_for(target: Target, cache: Cache, debian: DebianIndex, own_root: boo
     emulator_suite = suite_of(data.systems()[platform.emulator_system])
     return Testbed(
         qemu=architecture.qemu,
-        emulation=emulation_of(cpu, target.arch, min(target.cores or 2, _MOST_CORES)),
+        emulation=emulation_of(cpu, target.arch, min(target.cores or 2, _MOST_CORES), for_conda=bool(python)),
         root=root,
         python=python,
         wheels=_system_wheels(target, cache) if python else (),
@@ -62,10 +62,13 @@ def userland_of(target: Target) -> Userland:
 
 
 def _bare_system(target: Target, cache: Cache, debian: DebianIndex) -> tuple[Artifacts, Artifacts]:
-    """Debian's packages, and conda-forge's where Debian lacks the target's Python."""
+    """The root and the Python: Debian's, or conda-forge's where only that has the target's version."""
     assert target.arch
     architecture, platform = data.architectures()[target.arch], data.platform()
     python, debians = python_version(target), debians_for(target)
+    if architecture.conda and (own_glibc := _conda_system_like(target)):
+        root = conda.resolve(cache, architecture.conda, own_glibc)
+        return root, conda.resolve(cache, architecture.conda, [f"python {python}.*"])
     system = next((each for each in debians if each.python == python), None)
     if architecture.debian and system:
         kept = [platform.kept_package.format(name=name) for name in kept_by(target)]
@@ -78,6 +81,11 @@ def _bare_system(target: Target, cache: Cache, debian: DebianIndex) -> tuple[Art
         f"torchport has no Python {python} that runs on {target.arch}.",
         "Give your own image with --root PATH, or test on the machine itself with `test --on ssh://HOST`.",
     )
+
+
+def _conda_system_like(target: Target) -> tuple[str, ...]:
+    olders = [isa.older for isa in data.instruction_sets().values() if isa.older and isa.arch == target.arch]
+    return next((each.conda_packages for each in olders if data.systems()[each.system].glibc == target.glibc), ())
 
 
 def _system_wheels(target: Target, cache: Cache) -> Artifacts:

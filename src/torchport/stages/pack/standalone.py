@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from torchport.cross.bundling import bundle_libraries, libraries_in
+from torchport.cross.conda_system import licences_of
 from torchport.cross.toolchain import Toolchain
 from torchport.cross.workspace import Workspace
 from torchport.formats.archives import file_names_in_deb
@@ -36,6 +37,10 @@ def make_standalone(
         if any(prefix in original.parents for original in originals):
             shutil.copytree(prefix / "licences", licences / name)
     from_debian = {original.name for original in originals if any(root in original.parents for root in roots)}
+    for original in originals:
+        if (own := licences_of(toolchain.sysroot, original)).exists():
+            shutil.copytree(own, licences / original.name.partition("-")[0])
+            from_debian.remove(original.name)
     for package in _packages_holding(from_debian, workspace, locked):
         copy_file(_copyright_of(package, roots), licences / package / "copyright")
     return tuple(sorted(original.name for original in originals))

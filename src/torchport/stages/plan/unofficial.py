@@ -21,7 +21,7 @@ def build_plan(version: str, target: Target, sdk: bool, as_typed: str) -> Plan |
     except InputError as error:
         return [Reason("no-wheel", error.message.rstrip("."))]
     if data.instruction_sets()[stack.instruction_set].trial:
-        return [Reason("no-wheel", "for this CPU, torchport has taken PyTorch only through its preflight")]
+        return [Reason("no-wheel", "torchport has never built the whole of PyTorch for this CPU")]
     shown = {recipe.name: f"{recipe.name}=={recipe.version}" for recipe in stack.recipes}
     shown |= {name: requirement for name, (_, requirement) in kept_packages(target).items() if not sdk}
     cautions = tuple(recipe.caution for recipe in stack.recipes if recipe.caution)
