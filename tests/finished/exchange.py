@@ -6,16 +6,19 @@ from pathlib import Path
 
 import numpy as np
 import torch
+import torch.package
 
 DTYPES = ("float32", "float64", "float16", "bfloat16", "int16", "int32", "int64", "complex64", "complex128")
+# PyTorch 2 saves these as plain bytes, and only in the zip format.
+NEWER_DTYPES = ("uint16", "uint32", "uint64", "complex32") if hasattr(torch, "uint16") else ()
 
 
-def tensors():
+def tensors(names=DTYPES):
     """Made by integer arithmetic and one division, so the same everywhere."""
     whole = (torch.arange(1, 25) * 1259 + 258).reshape(2, 3, 4)
     real = whole.double() / 1021
     made = {}
-    for name in DTYPES:
+    for name in ("float32", *names):
         dtype = getattr(torch, name)
         source = torch.complex(real, -real.flip(0)) if dtype.is_complex else real if dtype.is_floating_point else whole
         made[name] = (source * 2**35 if name == "int64" else source).to(dtype)
@@ -38,6 +41,9 @@ class Holder(torch.nn.Module):
 def write(folder):
     torch.save(tensors(), folder / "zip.pt")
     torch.save(tensors(), folder / "legacy.pt", _use_new_zipfile_serialization=False)
+    torch.save(tensors(NEWER_DTYPES), folder / "newer.pt")
+    with torch.package.PackageExporter(folder / "package.pt") as exporter:
+        exporter.save_pickle("held", "tensors", tensors())
     torch.jit.script(Holder()).save(str(folder / "script.pt"))
     constant = tensors()["float32"]
     torch.jit.trace(lambda x: x + constant, torch.zeros(())).save(str(folder / "trace.pt"))
@@ -54,7 +60,7 @@ def write(folder):
 
 def compare(origin, loaded):
     for name, tensor in loaded.items():
-        wanted = tensors()[name]
+        wanted = tensors(DTYPES + NEWER_DTYPES)[name]
         assert (tensor.dtype, tensor.tolist()) == (wanted.dtype, wanted.tolist()), f"{origin}: {name} is {tensor}"
     print(origin, len(loaded))
 
@@ -62,6 +68,10 @@ def compare(origin, loaded):
 def read(folder):
     for path in sorted([*folder.glob("zip*.pt"), folder / "legacy.pt"]):
         compare(path.name, torch.load(path))
+    newer = torch.load(folder / "newer.pt")
+    assert set(newer) == set(tensors(NEWER_DTYPES))
+    compare("newer.pt", newer)
+    compare("package.pt", torch.package.PackageImporter(folder / "package.pt").load_pickle("held", "tensors"))
     for path in sorted(folder.glob("script*.pt")):
         module = torch.jit.load(str(path))
         result, *numbers = module(torch.zeros(()))

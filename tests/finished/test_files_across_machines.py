@@ -14,7 +14,11 @@ from torchport.sources.download import Downloader
 from torchport.sources.mirrors import Mirrors
 from torchport.system.cache import Cache
 
-EVERY_FILE = {"legacy.pt 10", "zip.pt 10", "script.pt 10", "trace.pt 1", ".npy 9"}
+
+@pytest.fixture
+def every_file(lock):
+    newer = "newer.pt 2" if lock.main.recipe.version.startswith("1.") else "newer.pt 6"
+    return {"legacy.pt 10", "zip.pt 10", "script.pt 10", "trace.pt 1", "package.pt 10", ".npy 9", newer}
 
 
 @pytest.fixture
@@ -47,14 +51,14 @@ def lines_of(finished):
     return finished.stdout.splitlines()
 
 
-def test_files_from_here_load_there_with_exact_values(here, there):
+def test_files_from_here_load_there_with_exact_values(here, there, every_file):
     here("write")
-    assert set(there("read")) == EVERY_FILE | {"zip-old.pt 10", "script-old.pt 10"}
+    assert set(there("read")) == every_file | {"zip-old.pt 10", "script-old.pt 10"}
 
 
-def test_files_from_there_load_here_with_exact_values(here, there):
+def test_files_from_there_load_here_with_exact_values(here, there, every_file):
     there("write")
-    assert set(here("read")) >= EVERY_FILE
+    assert set(here("read")) >= every_file
 
 
 def test_a_pretrained_resnet_gives_the_same_classes_and_logits(here, there):

@@ -26,7 +26,7 @@ def run_checks(
 ) -> TestReport:
     """`recipes` say which suites test each of the installed `wheels`."""
     request = {"packages": packages_in(wheels), "keeps": machine.keeps}
-    listener(Step(f"Testing under QEMU as a {machine.emulation.model}"))
+    listener(Step(f"Testing under QEMU with -cpu {machine.emulation.model}"))
     results = list(run_canaries(machine))
     # With larger pages, QEMU drops parts of the loader's listing, which that suite reads.
     machines = dict.fromkeys(_suites_of(recipes), machine) | {"installation": replace(machine, page_size=None)}
