@@ -17,7 +17,8 @@ def key_of_files(artifacts: Artifacts) -> str:
 def debian_root(downloader: Downloader, packages: Artifacts) -> Path:
     def fill(root: Path) -> None:
         files = [downloader.file(package) for package in packages]
-        downloader.cache.listener(Step(f"Unpacking {len(files)} Debian packages"))
+        if files:
+            downloader.cache.listener(Step(f"Unpacking {len(files)} Debian packages"))
         for file in files:
             unpack_deb(file, root)
         # Installing would have gathered these, and Debian 13's pip does not start without them.
