@@ -65,6 +65,11 @@ def test_run_sees_only_its_own_folder_where_namespaces_are_allowed(tiny, tmp_pat
     assert tiny.run("run", TARGET, "--", "python", "-c", script, cwd=tmp_path).stdout == f"{not namespaces}\n"
 
 
+def test_the_emulated_machine_has_a_user_name(tiny, tmp_path):
+    script = "import getpass; print(getpass.getuser())"
+    assert tiny.run("run", TARGET, "--", "python", "-c", script, cwd=tmp_path).stdout == "user\n"
+
+
 def test_a_warm_cache_builds_offline_with_no_apt(tiny, tmp_path):
     write_recipe(tiny.folder, "0.2")
     fetched = tiny.run("build", TARGET, "--torch", "0.2", "--fetch-only", "--out", tmp_path)

@@ -109,7 +109,7 @@ def suite(tmp_path, monkeypatch):
     (recipe / "recipe.toml").write_text(
         f'name = "torch"\nversion = "0.7"\nbuilder = "make"\nlicences = []\nsources = [{{ places = [{place}] }}]\n'
     )
-    pure_wheel(recipe, "helper", "1", {"helper.py": "import os\nIMPORTED_BY = os.getpid()"})
+    pure_wheel(recipe, "helper", "1", {"helper.py": "import os\nIMPORTED_BY, run_tests = os.getpid(), os.abort"})
     helper = next(recipe.glob("*.whl"))
     (recipe / "upstream.toml").write_text(SUITE.format(address=helper.as_uri(), sha256=sha256(helper.read_bytes())))
     pure_wheel(wheels, "torch", "0.7", {"torch.py": 'NAME = "small"'})
@@ -178,6 +178,22 @@ class Sees(unittest.TestCase):
     report = report_of(command(*suite.words, *here.words, "--only", "test_waits", "--only", "test_broken", "--json"))
     first, second = (ast.literal_eval(check["detail"].rpartition("Error: ")[2]) for check in report["checks"])
     assert (first[0], first[1], second[1]) == (second[0], ["test_waits"], ["test_broken"])
+
+
+def test_a_file_runs_as_the_main_program_up_to_its_run_tests(suite, here):
+    test = """import pickle, unittest
+from helper import run_tests
+class Main(unittest.TestCase):
+    def test(self):
+        assert stage == "before" and b"__main__" in pickle.dumps(Main)
+if __name__ == "__main__":
+    stage = "before"
+    run_tests()
+    stage = "after"
+"""
+    edit_tests(suite, {"test/test_waits.py": test})
+    report = report_of(command(*suite.words, *here.words, "--only", "test_waits", "--json"))
+    assert [(check["outcome"], check["detail"]) for check in report["checks"]] == [("passed", "")]
 
 
 def test_a_hang_is_counted_as_such_and_its_processes_are_ended(suite, here, tmp_path):

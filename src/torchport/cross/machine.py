@@ -113,6 +113,8 @@ class Machine:
             settings = {
                 "PATH": f"{self.view}/launchers",
                 "HOME": name,
+                # The root knows no users, and torch.compile asks for a name.
+                "USER": "user",
                 "PYTHONHOME": str(self.python_home),
                 "TORCHPORT_SYSTEM": ":".join(map(str, self._system_folders)),
                 "PYTHONNOUSERSITE": "1",

@@ -7,7 +7,7 @@ of the file. A worker that crashes, hangs or fails a test gives way to a new for
 import collections
 import contextlib
 import faulthandler
-import importlib
+import importlib.util
 import json
 import multiprocessing
 import multiprocessing.connection
@@ -17,7 +17,7 @@ import sys
 import tempfile
 import time
 import unittest
-from typing import Any, Deque, Dict, List, Optional, Tuple
+from typing import Any, Deque, Dict, Iterator, List, Optional, Tuple
 
 Cases = Dict[str, Tuple[Any, str]]
 Ending = Tuple[str, str]
@@ -29,10 +29,29 @@ def say(**facts: Any) -> None:
     print("\n@upstream " + json.dumps(facts), flush=True)
 
 
-def import_in_time(name: str) -> Any:
+@contextlib.contextmanager
+def import_limit() -> Iterator[None]:
     signal.alarm(IMPORT_LIMIT_S)
-    module = importlib.import_module(name)
+    yield
     signal.alarm(0)
+
+
+class TestsAreReady(BaseException):
+    pass
+
+
+def stop_before_the_tests() -> None:
+    raise TestsAreReady
+
+
+def load_as_main(file: str) -> Any:
+    """As PyTorch starts it, since tests expect their classes to be in __main__. It ends at its call of run_tests."""
+    spec: Any = importlib.util.find_spec(file)
+    module = importlib.util.module_from_spec(spec)
+    module.__name__, module.__spec__ = "__main__", None
+    sys.modules["__main__"] = sys.modules[file] = module
+    with import_limit(), contextlib.suppress(TestsAreReady):
+        exec(spec.loader.get_code(file), vars(module))
     return module
 
 
@@ -47,11 +66,14 @@ def set_up(suite: str, shared: List[str]) -> None:
     # The tests' own library reads the command line.
     del sys.argv[1:]
     for name in shared:
-        import_in_time(name)
+        with import_limit():
+            names = vars(importlib.import_module(name))
+        if "run_tests" in names:
+            names["run_tests"] = stop_before_the_tests
 
 
 def import_cases(file: str) -> Cases:
-    module = import_in_time(file)
+    module = load_as_main(file)
     return {
         "{}.{}.{}".format(file, name, method): (value, method)
         for name, value in list(vars(module).items())
