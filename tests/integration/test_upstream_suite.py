@@ -18,6 +18,11 @@ from small_wheels import pure_wheel
 from torchport.catalog.recipes import load_recipe
 from torchport.formats.records import to_plain
 
+TORCH = """
+from types import SimpleNamespace
+NAME, threads = "small", []
+backends, set_num_threads = SimpleNamespace(openmp=SimpleNamespace(is_available=lambda: True)), threads.append
+"""
 ENDINGS = r"""
 import os, subprocess, sys, time, unittest
 import helper, torch
@@ -109,10 +114,10 @@ def suite(tmp_path, monkeypatch):
     (recipe / "recipe.toml").write_text(
         f'name = "torch"\nversion = "0.7"\nbuilder = "make"\nlicences = []\nsources = [{{ places = [{place}] }}]\n'
     )
-    pure_wheel(recipe, "helper", "1", {"helper.py": "import os\nIMPORTED_BY, run_tests = os.getpid(), os.abort"})
+    pure_wheel(recipe, "helper", "1", {"helper.py": "import os, torch\nIMPORTED_BY, run_tests = os.getpid(), os.abort"})
     helper = next(recipe.glob("*.whl"))
     (recipe / "upstream.toml").write_text(SUITE.format(address=helper.as_uri(), sha256=sha256(helper.read_bytes())))
-    pure_wheel(wheels, "torch", "0.7", {"torch.py": 'NAME = "small"'})
+    pure_wheel(wheels, "torch", "0.7", {"torch.py": TORCH})
     monkeypatch.setenv("TORCHPORT_RECIPES", str(recipe.parent))
     monkeypatch.setenv("TORCHPORT_CACHE", str(tmp_path / "cache"))
     return SimpleNamespace(words=["test", wheels, "--suite", "upstream"], wheels=wheels, notes=notes, recipe=recipe)
@@ -194,6 +199,17 @@ if __name__ == "__main__":
     edit_tests(suite, {"test/test_waits.py": test})
     report = report_of(command(*suite.words, *here.words, "--only", "test_waits", "--json"))
     assert [(check["outcome"], check["detail"]) for check in report["checks"]] == [("passed", "")]
+
+
+def test_openmp_starts_no_threads_before_the_fork(suite, here):
+    test = """import torch, unittest
+at_import = torch.threads[-1]
+class Threads(unittest.TestCase):
+    def test(self):
+        assert (at_import, torch.threads[-1]) == (1, 2)
+"""
+    edit_tests(suite, {"test/test_waits.py": test})
+    assert report_of(command(*suite.words, *here.words, "--only", "test_waits", "--json"))["passed"] == 1
 
 
 def test_a_hang_is_counted_as_such_and_its_processes_are_ended(suite, here, tmp_path):

@@ -58,9 +58,11 @@ def test_an_overlay_reaches_only_its_instruction_set():
     wide, narrow = torch_for("zcu104:debian-11"), torch_for("pynq-z2:debian-11")
     shared = list(load_recipe(recipe_folders()["torch-2.6.0"]).patches)
     assert list(wide.patches) == [*shared, "0101-no-file-for-a-newer-cpu.patch"]
-    assert list(narrow.patches) == shared
-    big_endian = torch_for("z14:debian-12").patches
-    assert big_endian == torch_for("z13:debian-12").patches and len(big_endian) > len(shared)
+    later = ["0102-profiler-owns-its-names.patch", "0103-counts-in-files-have-64-bits.patch"]
+    assert list(narrow.patches) == [*shared, *later]
+    z13, z14 = (torch_for(f"{board}:debian-12").patches for board in ("z13", "z14"))
+    assert list(z14) == [*z13, "0104-inverse-sines-keep-their-digits.patch"]
+    assert set(narrow.patches.values()) < set(z13.values()) < set(z14.values())
     assert set(wide.compiled_out) - set(narrow.compiled_out) == {"SVE, SME and KleidiAI kernels"}
     assert set(wide.fragile) - set(torch_for("power8:debian-12").fragile) == {"third_party/cpuinfo/src/init.c"}
 

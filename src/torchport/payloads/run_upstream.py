@@ -23,6 +23,8 @@ Cases = Dict[str, Tuple[Any, str]]
 Ending = Tuple[str, str]
 IMPORT_LIMIT_S = 3600
 DETAIL_LIMIT = 3000
+# Enough to take the parallel paths, and few enough for a worker on each core.
+THREADS = 2
 
 
 def say(**facts: Any) -> None:
@@ -55,11 +57,17 @@ def load_as_main(file: str) -> Any:
     return module
 
 
+def set_openmp_threads(count: int) -> None:
+    """In the official wheels, a fork hangs if its parent has used more than one."""
+    torch: Any = sys.modules.get("torch")
+    if hasattr(torch, "backends") and torch.backends.openmp.is_available():
+        torch.set_num_threads(count)
+
+
 def set_up(suite: str, shared: List[str]) -> None:
     helpers = suite + "/helpers"
     os.environ["PYTHONPATH"] += ":" + helpers
-    # Enough to take the parallel paths, and few enough for a worker on each core.
-    os.environ["OMP_NUM_THREADS"] = "2"
+    os.environ["OMP_NUM_THREADS"] = str(THREADS)
     # OpenBLAS's idle threads would spin, and take a core from the other workers.
     os.environ["OPENBLAS_THREAD_TIMEOUT"] = "4"
     sys.path[:1] = [suite + "/test", helpers]
@@ -70,6 +78,7 @@ def set_up(suite: str, shared: List[str]) -> None:
             names = vars(importlib.import_module(name))
         if "run_tests" in names:
             names["run_tests"] = stop_before_the_tests
+        set_openmp_threads(1)
 
 
 def import_cases(file: str) -> Cases:
@@ -106,6 +115,7 @@ def serve(cases: Cases, connection: Any, log: int) -> None:
     for stream in (1, 2):
         os.dup2(log, stream)
     faulthandler.enable(all_threads=False)
+    set_openmp_threads(THREADS)
     worker = os.getpid()
     while True:
         name = connection.recv()
