@@ -14,6 +14,9 @@ TARGET = "pynq-z2:debian-11"
 TORCHPORT = [sys.executable, "-m", "torchport"]
 # The discard port of this machine, where nothing listens.
 NOWHERE = "http://127.0.0.1:9"
+OFFLINE = dict.fromkeys(
+    ["TORCHPORT_MIRROR", "CONDA_CHANNEL_ALIAS", "PIP_INDEX_URL", "http_proxy", "https_proxy"], NOWHERE
+)
 
 
 def torchport(*words, env=None, prefix=(), cwd=None):

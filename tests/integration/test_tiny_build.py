@@ -8,13 +8,10 @@ import zipfile
 from pathlib import Path
 
 from elftools.elf.elffile import ELFFile
-from helpers import NOWHERE, TARGET, assert_clear_error
+from helpers import OFFLINE, TARGET, assert_clear_error
 from tiny_project import VALUES, write_recipe
 
 WHEEL = "torch-0.1-cp39-cp39-linux_armv7l.whl"
-OFFLINE = dict.fromkeys(
-    ["TORCHPORT_MIRROR", "CONDA_CHANNEL_ALIAS", "PIP_INDEX_URL", "http_proxy", "https_proxy"], NOWHERE
-)
 
 
 def without_namespaces(namespaces):

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import pytest
 from fake_elf import wheel
-from helpers import assert_clear_error, command, serving, sha256
+from helpers import OFFLINE, assert_clear_error, command, serving, sha256
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -264,6 +264,10 @@ def test_a_published_wheel_saves_a_build(index):
     assert torchport.plan("pynq-z2:debian-12", index=address).action == "build"
 
 
-def test_build_first_says_when_an_official_wheel_would_do(tmp_path):
+def test_build_first_says_when_an_official_wheel_would_do(tmp_path, monkeypatch):
+    # Or else it would go on, and build PyTorch.
+    for name, nowhere in OFFLINE.items():
+        monkeypatch.setenv(name, nowhere)
     result = command("build", "x86-64-v3:debian-12", "--torch", "2.6.0", "--out", tmp_path)
     assert result.stderr.startswith("The official PyTorch 2.6.0") and "pip install" in result.stderr
+    assert result.returncode == 3
