@@ -6,7 +6,9 @@ import zipfile
 MACHINES = {"x86_64": (62, 64), "aarch64": (183, 64), "armv7l": (40, 32)}
 
 
-def library(arch, *, needed=(), versions=(), symbols=(), undefined=(), code=b"", text=b"", align=65536, fatbin=b""):
+def library(
+    arch, *, needed=(), versions=(), symbols=(), undefined=(), code=b"", text=b"", align=65536, fatbin=b"", data=b""
+):
     """Each of `symbols` is a function that spans all of `code`."""
     machine, bits = MACHINES[arch]
     word, strings = "Q" if bits == 64 else "I", bytearray(b"\0")
@@ -33,7 +35,7 @@ def library(arch, *, needed=(), versions=(), symbols=(), undefined=(), code=b"",
         (".rodata", 1, 2, text, 0),
         (".dynsym", 11, 2, table, 24 if bits == 64 else 16),
     ]
-    sections += [(".dynamic", 6, 2, dynamic, bits // 4), (".nv_fatbin", 1, 2, fatbin, 0)]
+    sections += [(".dynamic", 6, 2, dynamic, bits // 4), (".nv_fatbin", 1, 2, fatbin, 0), (".data", 1, 3, data, 0)]
     sections += [(".gnu.version_r", 0x6FFFFFFE, 2, needs, 0)] * bool(versions)
     names = [name(section[0]) for section in sections] + [name(".dynstr")]
     sections.append((".dynstr", 3, 2, bytes(strings), 0))
@@ -73,10 +75,12 @@ def library(arch, *, needed=(), versions=(), symbols=(), undefined=(), code=b"",
     return (header + load).ljust(256, b"\0") + body + headers
 
 
-def fatbin(*entries):
-    """Each entry is ("sass" or "ptx", a capability such as 61)."""
+def fatbin(*entries, version=(7, 8), image=bytes(8)):
+    """Each entry is ("sass", "ptx" or "lto", a capability such as 61)."""
+    kinds = {"ptx": 1, "sass": 2, "lto": 8}
     body = b"".join(
-        struct.pack("<H2xIQ12xI", 1 + (kind == "sass"), 32, 8, number) + bytes(8) for kind, number in entries
+        struct.pack("<H2xIQ8xHHI", kinds[kind], 32, len(image), *version[::-1], number) + image
+        for kind, number in entries
     )
     return struct.pack("<IHHQ", 0xBA55ED50, 1, 16, len(body)) + body
 

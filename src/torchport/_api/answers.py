@@ -92,6 +92,7 @@ def audit(
     mirror: str | None = None,
     archive_mirror: str | None = None,
     allow_unisolated: bool | Callable[[str], bool] = False,
+    accept_nvidia_licence: bool = False,
     on_event: Listener | None = None,
 ) -> Audit:
     """Whether wheels, a libtorch archive or a folder will run on `target`."""
@@ -110,8 +111,9 @@ def audit(
     machine = load_target(target, python=python, arch=arch, gpus=gpus, driver=driver)
     mirrors = None if static else Mirrors(mirror, archive_mirror)
     with clear_errors():
+        own_root = None if root is None else Path(root)
         return auditing.audit(
-            paths, machine, mirrors, allow_unisolated, on_event or ignore, None if root is None else Path(root)
+            paths, machine, mirrors, allow_unisolated, on_event or ignore, own_root, accept_nvidia_licence
         )
 
 

@@ -17,7 +17,6 @@ DAMAGED = (ELFError, ConstructError, struct.error, ValueError, OverflowError, As
 _EXECUTABLE = 4
 _ARM_PORTS = {0x200: "armel", 0x400: "armhf"}
 _FUNCTION = 2
-_FATBIN_MAGIC = 0xBA55ED50
 
 
 @dataclass(frozen=True)
@@ -47,9 +46,14 @@ class Elf:
         self._file.seek(offset)
         return self._file.read(min(size, self._elf.stream_len))
 
-    def section(self, name: str) -> bytes:
+    def span(self, name: str) -> range:
+        """Where a section lies in the file."""
         found = self._sections.get(name)
-        return self.read(found["sh_offset"], found["sh_size"]) if found is not None else b""
+        return range(found["sh_offset"], found["sh_offset"] + found["sh_size"]) if found is not None else range(0)
+
+    def section(self, name: str) -> bytes:
+        span = self.span(name)
+        return self.read(span.start, span.stop - span.start)
 
     def dynamic(self, attribute: str) -> list[str]:
         """`attribute` is "needed" or "soname"."""
@@ -104,24 +108,6 @@ class Elf:
             start, size, name = functions[bisect.bisect(functions, (address + 1,)) - 1] if functions else (0, 0, 0)
             found.append(Symbol(_string(strings, name), start, size) if start <= address < start + size else None)
         return found
-
-    def gpu_code(self) -> tuple[set[str], set[str]]:
-        """The compute capabilities that it has machine code for, and those that it has PTX for."""
-        machine_code, ptx = set[str](), set[str]()
-        if (section := self._sections.get(".nv_fatbin")) is None:
-            return machine_code, ptx
-        offset, end = section["sh_offset"], section["sh_offset"] + section["sh_size"]
-        while offset + 16 <= end:
-            magic, _, header, size = struct.unpack("<IHHQ", self.read(offset, 16))
-            if magic != _FATBIN_MAGIC or header < 16:
-                offset += 8
-                continue
-            entry, offset = offset + header, offset + header + size
-            while entry + 32 <= min(offset, end):
-                kind, entry_header, payload, capability = struct.unpack("<H2xIQ12xI", self.read(entry, 32))
-                (ptx if kind == 1 else machine_code).add(f"{capability // 10}.{capability % 10}")
-                entry += max(entry_header, 32) + payload
-        return machine_code, ptx
 
     def _symbols(self, table: str) -> Iterator[tuple[int, int, int, int, int]]:
         """Each one's name, info, section, value and size."""

@@ -93,6 +93,7 @@ class Audit:
     ran_on: str | None = None
     """None if nothing was run."""
     isolated: bool | None = None
+    gpus: tuple[GpuVerdict, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -108,5 +108,7 @@ class Facts:
     arm_server_cuda: GpuCode
     libtorch: tuple[Libtorch, ...]
     toolkits: dict[str, Toolkit]
+    ptx_drivers: dict[str, str]
+    last_drivers: dict[str, str]
     plug_ins: tuple[PlugIn, ...]
     elsewhere: tuple[Elsewhere, ...]

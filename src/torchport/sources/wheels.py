@@ -21,8 +21,9 @@ from packaging.version import Version
 
 from torchport.errors import DownloadError, InputError
 from torchport.formats.records import from_stored, read_json, read_text
+from torchport.formats.requirements import applies, full_python
 from torchport.formats.tags import tag_problems
-from torchport.formats.versions import matches, minor
+from torchport.formats.versions import matches
 from torchport.model.artifact import Artifact
 from torchport.model.site import MANIFEST_NAME, Site
 from torchport.model.target import Target
@@ -123,7 +124,7 @@ def wheels_on(index: str, project: str, target: Target) -> list[tuple[Version, A
     for file in _files_on(index, project):
         try:
             _, version, build, tags = parse_wheel_filename(file.filename)
-            fits = not tag_problems(tags, target) and matches(_full_python(target), file.requires_python or "")
+            fits = not tag_problems(tags, target) and matches(full_python(target), file.requires_python or "")
         except (InvalidWheelFilename, InvalidSpecifier):
             continue
         if fits and not file.is_yanked and not version.is_prerelease and "sha256" in file.digests:
@@ -174,21 +175,4 @@ def _dependencies(wheel: Path, target: Target, extra: str) -> list[Requirement]:
     with zipfile.ZipFile(wheel) as archive:
         name = min((name for name in archive.namelist() if name.endswith(".dist-info/METADATA")), key=len)
         declared = map(Requirement, email.message_from_bytes(archive.read(name)).get_all("Requires-Dist", []))
-    environment = {
-        "sys_platform": "linux",
-        "platform_system": "Linux",
-        "os_name": "posix",
-        "platform_machine": target.arch or "",
-        "python_version": minor(target.python or ""),
-        "python_full_version": _full_python(target),
-        "extra": extra,
-        "implementation_name": "cpython",
-        "platform_python_implementation": "CPython",
-    }
-    return [each for each in declared if each.marker is None or each.marker.evaluate(environment)]
-
-
-def _full_python(target: Target) -> str:
-    """With no patch number, take a late one, as systems have."""
-    python = target.python or ""
-    return python if python.count(".") == 2 else f"{python}.9"
+    return [each for each in declared if applies(each, target, extra)]

@@ -10,7 +10,8 @@ from torchport.catalog import data
 from torchport.catalog.buildable import triple_of
 from torchport.errors import InputError
 from torchport.formats.elf import DAMAGED, Elf
-from torchport.formats.versions import is_older, minor, numbers, runs_on_gpu
+from torchport.formats.fatbin import GpuImages, gpu_images
+from torchport.formats.versions import is_older, minor, numbers
 from torchport.model.answers import Code, Finding, Severity
 from torchport.model.target import Target
 from torchport.stages.audit.instructions import lacking_instructions
@@ -29,6 +30,7 @@ class Binary:
     names: list[str] = field(default_factory=list)
     needed: list[str] = field(default_factory=list)
     cxx11_abi: bool | None = None
+    gpu_images: GpuImages | None = None
     findings: list[Finding] = field(default_factory=list)
     suspicions: list[Finding] = field(default_factory=list)
     """Warnings that a clean run turns into notes."""
@@ -51,7 +53,8 @@ def _read(file: str, elf: Elf, content: mmap.mmap, target: Target) -> Binary:
         binary.names += elf.dynamic("soname")
         binary.needed = elf.dynamic("needed")
         binary.cxx11_abi = _cxx11_abi(elf)
-        said += [*_versions(elf, target), *_loading(file, elf, binary.needed, target), *_gpus(file, elf, target)]
+        binary.gpu_images = gpu_images(elf, content) if target.gpus else None
+        said += [*_versions(elf, target), *_loading(file, elf, binary.needed, target)]
         if "torch_python" in file or re.search(r"torch/_C\.", file):
             said += _numpy(content, target)
         for finding, lasting in _instructions(elf, target):
@@ -62,7 +65,7 @@ def _read(file: str, elf: Elf, content: mmap.mmap, target: Target) -> Binary:
     spare = bool(re.search(r"(^|/)(bin|test)/", file)) and ".so" not in Path(file).name
     binary.findings += [Finding(code, "note" if spare else severity, file, message) for code, severity, message in said]
     if spare:
-        binary.needed, binary.suspicions = [], []
+        binary.needed, binary.suspicions, binary.gpu_images = [], [], None
         binary.findings = [finding for finding in binary.findings if finding.severity == "note"]
     return binary
 
@@ -147,18 +150,6 @@ def _numpy(content: mmap.mmap, target: Target) -> Iterator[Said]:
             "warning",
             "it was built without NumPy support, so from_numpy and most of torchvision fail",
         )
-
-
-def _gpus(file: str, elf: Elf, target: Target) -> Iterator[Said]:
-    if not target.gpus:
-        return
-    machine_code, ptx = elf.gpu_code()
-    has = ", ".join([*sorted(machine_code, key=numbers), *(f"{each}+PTX" for each in sorted(ptx, key=numbers))])
-    # NVIDIA's own libraries serve only some operators.
-    severity: Severity = "error" if re.search(r"lib(torch|caffe2)|/_C\.", file) else "warning"
-    for gpu in target.gpus if has else ():
-        if not runs_on_gpu(gpu.capability, machine_code, ptx):
-            yield "gpu-unsupported", severity, f"it has no code for compute capability {gpu.capability}, only for {has}"
 
 
 def _instructions(elf: Elf, target: Target) -> Iterator[tuple[Said, bool]]:

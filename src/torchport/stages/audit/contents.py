@@ -16,6 +16,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import IO
 
+from packaging.requirements import InvalidRequirement, Requirement
 from packaging.tags import Tag
 
 from torchport.errors import InputError
@@ -39,6 +40,13 @@ class Package:
     version: str | None = None
     tags: frozenset[Tag] = frozenset()
     requires: tuple[str, ...] = ()
+
+    def requirements(self) -> Iterator[Requirement]:
+        for text in self.requires:
+            try:
+                yield Requirement(text)
+            except InvalidRequirement:
+                continue
 
 
 def expand(paths: Sequence[Path]) -> list[Path]:

@@ -1,21 +1,19 @@
 """Every check that runs nothing."""
 
 import fnmatch
-import re
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
-from packaging.requirements import InvalidRequirement, Requirement
-
 from torchport.catalog import data
-from torchport.catalog.releases import facts
 from torchport.formats.elf import is_elf
 from torchport.formats.tags import tag_problems
 from torchport.formats.versions import is_older
-from torchport.model.answers import Finding
+from torchport.model.answers import Finding, GpuVerdict
 from torchport.model.target import Target
 from torchport.stages.audit.binaries import Binary, read_binary
 from torchport.stages.audit.contents import Package
+from torchport.stages.audit.gpus import check_gpus
 from torchport.stages.audit.instructions import patterns
 
 # Libraries that come with a declared dependency, by the start of that dependency's name.
@@ -27,8 +25,15 @@ _SUPPLIED_BY = {
 _ALSO_ON_ANY_SYSTEM = ("libcuda.so.1", "libresolv.so.2", "libnsl.so.1", "libmvec.so.1", "libanl.so.1")
 
 
-def check_statically(packages: Sequence[Package], target: Target) -> tuple[list[Finding], list[Finding]]:
-    """The findings, and the suspicions that only a run can settle."""
+@dataclass(frozen=True)
+class Reading:
+    findings: list[Finding]
+    suspicions: list[Finding]
+    """Only a run can settle these."""
+    gpus: tuple[GpuVerdict, ...]
+
+
+def check_statically(packages: Sequence[Package], target: Target) -> Reading:
     binaries = {
         package.label: [
             read_binary(f"{package.label}/{name}", path, target) for name, path in package.files.items() if is_elf(path)
@@ -43,9 +48,10 @@ def check_statically(packages: Sequence[Package], target: Target) -> tuple[list[
         if package.tags:
             findings += [Finding(code, "error", package.label, why) for code, why in tag_problems(package.tags, target)]
         findings += _missing_libraries(package, binaries[package.label], present, target)
-        findings += [*_versions_that_go_together(package, packages), *_torch_release(package, target)]
+        findings += [*_versions_that_go_together(package, packages), *_byte_order(package, target)]
     findings += [*(finding for binary in everything for finding in binary.findings), *_abi(everything)]
-    return findings, [finding for binary in everything for finding in binary.suspicions]
+    about_gpus, gpus = check_gpus(packages, binaries, target)
+    return Reading([*findings, *about_gpus], [finding for binary in everything for finding in binary.suspicions], gpus)
 
 
 def unscanned(packages: Sequence[Package], target: Target) -> list[Finding]:
@@ -56,18 +62,10 @@ def unscanned(packages: Sequence[Package], target: Target) -> list[Finding]:
     return [Finding("not-checked", "note", packages[0].label, f"instructions were not checked: {why}")]
 
 
-def _requirements(package: Package) -> Iterator[Requirement]:
-    for text in package.requires:
-        try:
-            yield Requirement(text)
-        except InvalidRequirement:
-            continue
-
-
 def _missing_libraries(
     package: Package, binaries: list[Binary], present: set[str], target: Target
 ) -> Iterator[Finding]:
-    declared = [requirement.name.lower() for requirement in _requirements(package)]
+    declared = [requirement.name.lower() for requirement in package.requirements()]
     supplied = [
         each for start, names in _SUPPLIED_BY.items() if any(n.startswith(start) for n in declared) for each in names
     ]
@@ -81,26 +79,15 @@ def _missing_libraries(
 
 
 def _versions_that_go_together(package: Package, packages: Sequence[Package]) -> Iterator[Finding]:
-    for requirement in _requirements(package) if package.name in ("torchvision", "torchaudio") else ():
+    for requirement in package.requirements() if package.name in ("torchvision", "torchaudio") else ():
         for torch in (each for each in packages if each.name == requirement.name == "torch"):
             if not requirement.specifier.contains(torch.version or "", prereleases=True):
                 message = f"it was built for {requirement}, not for the torch {torch.version} beside it"
                 yield Finding("torchvision-mismatch", "error", package.label, message)
 
 
-def _torch_release(package: Package, target: Target) -> Iterator[Finding]:
-    path = package.files.get("torch/version.py")
-    if path is None:
-        return
-    with path.open(errors="replace") as file:
-        cuda = re.search(r"^cuda\b.*=\s*['\"](\d+\.\d+)", file.read(1 << 16), re.M)
-    if target.gpus and cuda is None:
-        yield Finding("gpu-unsupported", "note", package.label, "it has no CUDA, so it will use the CPU alone")
-    toolkit = facts().toolkits.get(cuda[1]) if cuda else None
-    if cuda and toolkit and is_older(target.driver, toolkit.driver):
-        message = f"its CUDA {cuda[1]} needs driver {toolkit.driver}, and the target has {target.driver}"
-        yield Finding("driver-too-old", "error", package.label, message)
-    if target.byte_order == "big" and is_older(package.version, "2.1"):
+def _byte_order(package: Package, target: Target) -> Iterator[Finding]:
+    if "torch/version.py" in package.files and target.byte_order == "big" and is_older(package.version, "2.1"):
         message = "before 2.1, torch.load silently gives wrong values for files that were written on x86"
         yield Finding("byte-order", "warning", package.label, message)
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from torchport.catalog import releases
+from torchport.catalog.drivers import is_too_old
 from torchport.catalog.releases import facts, holds
 from torchport.formats.versions import is_older, matches, minor, numbers, runs_on_gpu
 from torchport.model.answers import Plan, Reason
@@ -123,9 +124,8 @@ def _cuda_beyond_x86(version: str, target: Target) -> tuple[str | None, list[Rea
 
 def _driver_obstacles(cuda: str, target: Target) -> list[Reason]:
     needs = facts().toolkits[cuda].driver
-    # A bare branch, such as 450, stands for its last release.
-    has = target.driver and (target.driver if "." in target.driver else f"{target.driver}.9999")
-    return [Reason("driver-too-old", f"its CUDA {cuda} needs driver {needs}")] if is_older(has, needs) else []
+    too_old = is_too_old(target.driver, needs)
+    return [Reason("driver-too-old", f"its CUDA {cuda} needs driver {needs}")] if too_old else []
 
 
 def _companions(version: str, target: Target) -> list[str] | Reason:

@@ -1,0 +1,20 @@
+"""Which of NVIDIA's drivers serve which GPUs and which code."""
+
+from torchport.catalog.releases import facts
+from torchport.formats.versions import is_older, numbers
+
+
+def last_branch_for(capability: str) -> str | None:
+    """None while new drivers still serve that GPU."""
+    return next((branch for below, branch in facts().last_drivers.items() if is_older(capability, below)), None)
+
+
+def branch_for_ptx(version: str) -> str:
+    """The first that compiles that version of PTX. For an unknown one, the least that it can be."""
+    known = (branch for each, branch in facts().ptx_drivers.items() if not is_older(version, each))
+    return max(known, key=numbers, default="0")
+
+
+def is_too_old(driver: str | None, needs: str) -> bool:
+    """A bare branch, such as 450, stands for its last release."""
+    return is_older(driver and (driver if "." in driver else f"{driver}.9999"), needs)
