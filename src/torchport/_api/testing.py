@@ -23,6 +23,8 @@ def test(
     *,
     python: str | None = None,
     arch: str | None = None,
+    gpus: Sequence[str] = (),
+    driver: str | None = None,
     root: str | Path | None = None,
     on: str | None = None,
     jobs: int | None = None,
@@ -32,7 +34,7 @@ def test(
     on_event: Listener | None = None,
 ) -> TestReport:
     """Installs the wheels in `folder` on the emulated target, or `on` ssh://host, and checks them."""
-    machine = _target_to_test(target, python, arch, jobs, root, on)
+    machine = _target_to_test(target, python, arch, jobs, root, on, gpus, driver)
     if on is not None:
         from torchport.pipeline.testing import test_on
 
@@ -104,13 +106,15 @@ def _target_to_test(
     jobs: int | None,
     root: str | Path | None,
     on: str | None,
+    gpus: Sequence[str] = (),
+    driver: str | None = None,
 ) -> Target:
     from torchport.catalog.targets import load_target
 
     check_jobs(jobs)
     if on is not None and root is not None:
         raise InputError("--root is for an emulated machine, and --on names a real one.", "Give only one of them.")
-    return load_target(target, python=python, arch=arch)
+    return load_target(target, python=python, arch=arch, gpus=gpus, driver=driver)
 
 
 def run(

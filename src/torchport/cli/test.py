@@ -12,6 +12,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", metavar="DIR")
     parser.add_argument("--target", required=True, metavar="TARGET", help=shared.TARGET_HELP)
     shared.add_target_options(parser)
+    shared.add_gpu_options(parser)
     shared.add_root(parser)
     parser.add_argument("--on", metavar="ssh://HOST", help="test on the real machine")
     shared.add_mirror_options(parser)
@@ -41,6 +42,7 @@ def execute(options: argparse.Namespace) -> int:
         **shared.mirror_options(options),
     }
     if not options.suite:
+        common |= shared.gpu_options(options)
         tests = torchport.test(options.folder, options.target, on_event=display.plain_lines(), **common)
         (display.print_json if options.json else display.print_tests)(tests)
         return int(tests.failed > 0)

@@ -1,4 +1,4 @@
-"""A real machine, reached through the user's own ssh."""
+"""A real machine: one reached through the user's own ssh, or this one."""
 
 import contextlib
 import itertools
@@ -40,8 +40,8 @@ class Board:
 
     isolated = False
 
-    def __init__(self, address: str, session: ssh.Session, keeps: Sequence[str]) -> None:
-        self.description = address if "://" in address else f"ssh://{address}"
+    def __init__(self, address: str | None, session: ssh.Session, keeps: Sequence[str]) -> None:
+        self.description = "this machine" if address is None else address if "://" in address else f"ssh://{address}"
         self.keeps = tuple(keeps)
         self._session = session
         self._folder = ""
@@ -53,7 +53,7 @@ class Board:
 
     @classmethod
     @contextlib.contextmanager
-    def connect(cls, address: str, target: Target, keeps: Sequence[str]) -> Iterator["Board"]:
+    def connect(cls, address: str | None, target: Target, keeps: Sequence[str]) -> Iterator["Board"]:
         """A command over ssh gets no login profile, so the target's own Python is named."""
         pythons = [target.venv and f"{target.venv}/bin/python3", target.interpreter]
         pythons += [target.python and "python{}.{}".format(*target.python.split(".")), "python3"]

@@ -11,6 +11,10 @@ from torchport.formats.versions import minor
 from torchport.model.target import Target
 
 
+def fits(found: Target, target: Target, wheels: Sequence[Path]) -> bool:
+    return found.pip is not None and not any(_problems(found, target, wheels))
+
+
 def require_fit(address: str, found: Target, target: Target, wheels: Sequence[Path]) -> None:
     if problem := next(_problems(found, target, wheels), None):
         raise InputError(

@@ -17,10 +17,14 @@ def remember_own_wheel(cache: Cache, sha256: str) -> None:
 
 def require_consent(cache: Cache, wheels: Sequence[Path], consent: Consent) -> None:
     """For a host that forbids namespaces, where a wheel can do all that the user can."""
-    strangers = [
-        wheel.name for wheel in wheels if wheel.is_dir() or not (cache.root / "own" / sha256_of(wheel)).exists()
-    ]
-    if strangers:
-        warning = f"This host forbids namespaces, so {strangers[0]}, which was not built here, would run unconfined."
-        if not (consent(warning) if callable(consent) else consent):
-            raise InputError(warning, "If you trust it, add --allow-unisolated.")
+    if warning := refused_warning(cache, wheels, consent, "This host forbids namespaces"):
+        raise InputError(warning, "If you trust it, add --allow-unisolated.")
+
+
+def refused_warning(cache: Cache, wheels: Sequence[Path], consent: Consent, why: str) -> str | None:
+    """None if the wheels may run unconfined."""
+    strangers = (wheel for wheel in wheels if wheel.is_dir() or not (cache.root / "own" / sha256_of(wheel)).exists())
+    if (stranger := next(strangers, None)) is None:
+        return None
+    warning = f"{why}, so {stranger.name}, which was not built here, would run unconfined."
+    return None if (consent(warning) if callable(consent) else consent) else warning

@@ -1,6 +1,7 @@
 """Runs the checks on the emulated machine, or on a real one."""
 
 import json
+import zipfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -25,11 +26,11 @@ def run_checks(
     machine: Machine, wheels: Sequence[Path], recipes: Iterable[Recipe], jobs: int, listener: Listener
 ) -> TestReport:
     """`recipes` say which suites test each of the installed `wheels`."""
-    request = {"packages": packages_in(wheels), "keeps": machine.keeps}
+    request = {"packages": packages_in(wheels), "keeps": machine.keeps, "gpus_present": [], "gpus_wanted": []}
     listener(Step(f"Testing under QEMU with -cpu {machine.emulation.model}"))
     results = list(run_canaries(machine))
     # With larger pages, QEMU drops parts of the loader's listing, which that suite reads.
-    machines = dict.fromkeys(_suites_of(recipes), machine) | {"installation": replace(machine, page_size=None)}
+    machines = dict.fromkeys(_suites_of(recipes, wheels), machine) | {"installation": replace(machine, page_size=None)}
     runs = [partial(_run_suite, each, suite, {**request, "suite": suite}) for suite, each in machines.items()]
     for size in machine.page_sizes:
         paged = {**request, "suite": "page_size", "page_size": size}
@@ -38,21 +39,40 @@ def run_checks(
 
 
 def run_checks_on(
-    board: Board, target: Target, wheels: Sequence[Path], recipes: Iterable[Recipe], jobs: int, listener: Listener
+    board: Board,
+    found: Target,
+    target: Target,
+    wheels: Sequence[Path],
+    recipes: Iterable[Recipe],
+    jobs: int,
+    listener: Listener,
 ) -> TestReport:
-    """The same checks on a real machine."""
-    request = {"packages": packages_in(wheels), "keeps": board.keeps}
+    """The same checks on a real machine, which was `found` to be so."""
+    request = {
+        "packages": packages_in(wheels),
+        "keeps": board.keeps,
+        "gpus_present": [gpu.capability for gpu in found.gpus],
+        "gpus_wanted": [gpu.capability for gpu in target.gpus],
+    }
     listener(Step(f"Testing on {board.description}"))
     results = list(_compare_cpus(board, target))
-    found = board.in_parallel(
-        lambda suite: _run_suite(board, suite, {**request, "suite": suite}), _suites_of(recipes), jobs
+    by_suite = board.in_parallel(
+        lambda suite: _run_suite(board, suite, {**request, "suite": suite}), _suites_of(recipes, wheels), jobs
     )
-    return summarise(board, chain(results, *found))
+    return summarise(board, chain(results, *by_suite))
 
 
-def _suites_of(recipes: Iterable[Recipe]) -> list[str]:
+def _suites_of(recipes: Iterable[Recipe], wheels: Sequence[Path]) -> list[str]:
     suites = dict.fromkeys(suite for recipe in recipes if recipe.wheel for suite in recipe.wheel.checks)
-    return [*suites, "installation"]
+    return [*suites, *(["torch_gpu"] if has_cuda(wheels) else []), "installation"]
+
+
+def has_cuda(wheels: Sequence[Path]) -> bool:
+    for wheel in wheels:
+        with zipfile.ZipFile(wheel) as archive:
+            if any(name.startswith("torch/lib/libtorch_cuda") for name in archive.namelist()):
+                return True
+    return False
 
 
 def summarise(machine: Machine | Board, results: Iterable[CheckResult]) -> TestReport:

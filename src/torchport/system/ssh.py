@@ -24,11 +24,13 @@ def command_for(address: str, options: tuple[str, ...] = (), *, without_ssh: str
 
 
 class Session:
-    """A remote command to converse with. It keeps the user's environment and terminal, which ssh needs."""
+    """A command to converse with. It keeps the user's environment and terminal, which ssh needs."""
 
-    def __init__(self, address: str, command: str) -> None:
+    def __init__(self, address: str | None, command: str) -> None:
+        """With no address, it runs on this machine."""
         # Three minutes of silence end it, as when a board loses power.
-        login = command_for(address, ("RequestTTY=no", "ServerAliveInterval=60", "ServerAliveCountMax=3"))
+        options = ("RequestTTY=no", "ServerAliveInterval=60", "ServerAliveCountMax=3")
+        login = ["/bin/sh", "-c"] if address is None else command_for(address, options)
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115
         pipe = subprocess.PIPE
         self._ssh = subprocess.Popen([*login, command], stdin=pipe, stdout=pipe, stderr=self._errors)
