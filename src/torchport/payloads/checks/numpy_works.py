@@ -1,5 +1,6 @@
 import io
 import itertools
+import unittest
 
 import numpy as np
 
@@ -29,6 +30,11 @@ def check_lapack() -> None:
     assert np.allclose(np.linalg.eigvalsh(matrix), [4 - 2**0.5, 4, 4 + 2**0.5])
     assert np.allclose(np.linalg.svd(matrix)[1], [4 + 2**0.5, 4, 4 - 2**0.5])
     assert np.allclose(np.linalg.solve(matrix, [6, 12, 14]), [1, 2, 3])
+
+
+def check_lapack_returns_from_a_matrix_of_nan() -> None:
+    with unittest.TestCase().assertRaises(np.linalg.LinAlgError):
+        np.linalg.svd(np.full((3, 3), np.nan))
 
 
 def check_fft() -> None:

@@ -1,5 +1,6 @@
 """Faults that a cross build can have while it compiles and imports cleanly, each with others of its kind."""
 
+import contextlib
 import io
 import multiprocessing
 import platform
@@ -36,6 +37,14 @@ def check_blas_calling_convention() -> None:
         x, y = torch.tensor([1 + 2j, 3j], dtype=dtype), torch.tensor([2 - 1j, 1], dtype=dtype)
         assert (torch.dot(x, y).item(), torch.vdot(x, y).item()) == (4 + 6j, -8j)
     assert torch.dot(torch.tensor([1.5, 2]), torch.tensor([4.0, 3])).item() == 12
+
+
+def check_lapack_returns_from_a_matrix_of_nan() -> None:
+    """Its reference error handler would end the process."""
+    for solve in (torch.linalg.svdvals, torch.linalg.eigvalsh, lambda a: torch.linalg.lstsq(a, a, driver="gelsd")[0]):
+        for dtype in (torch.float32, torch.complex128):
+            with contextlib.suppress(RuntimeError):
+                assert solve(torch.full((3, 3), float("nan"), dtype=dtype)).isnan().any()
 
 
 def check_saving_torchscript_with_long_expressions() -> None:

@@ -18,10 +18,13 @@ def after_install(job: Job, prefix: Path) -> None:
     """One library with OpenBLAS's own routines first, and reference LAPACK for the rest."""
     assert job.system
     system_libraries = job.toolchain.library_folders(job.system)[0]
-    lapack, licences = system_libraries / "liblapack_pic.a", {"lapack": "liblapack3"}
+    lapack = copy_file(system_libraries / "liblapack_pic.a", job.work / "liblapack_pic.a")
+    licences = {"lapack": "liblapack3"}
+    # It ends the program, with status 0, when a matrix holds NaN. OpenBLAS's handler returns, but is weak.
+    job.run(["llvm-ar", "d", lapack, "xerbla.o"])
     (prefix / "lib").mkdir(exist_ok=True)
     if job.toolchain.isa.older:
-        lapack, fortran = _without_libgfortran(job, lapack)
+        fortran = _without_libgfortran(job, lapack)
     else:
         fortran = copy_file(system_libraries / "libgfortran.so.5", prefix / "lib/libgfortran.so.5")
         licences["libgfortran"] = f"gcc-{job.toolchain.isa.gcc}-base"
@@ -54,12 +57,10 @@ def after_install(job: Job, prefix: Path) -> None:
         copy_file(root / "usr/share/doc" / package / "copyright", prefix / "licences" / name / "copyright")
 
 
-def _without_libgfortran(job: Job, lapack: Path) -> tuple[Path, Path]:
-    """Debian's needs too new a glibc. Gives LAPACK less its timers and error printer, and what that still calls."""
-    trimmed, runtime = copy_file(lapack, job.work / lapack.name), job.work / "concatenation.c"
-    job.run(["llvm-ar", "d", trimmed, "xerbla.o", "second_INT_ETIME.o", "dsecnd_INT_ETIME.o"])
-    write_if_changed(runtime, _CONCATENATION)
-    return trimmed, runtime
+def _without_libgfortran(job: Job, lapack: Path) -> Path:
+    """Debian's needs too new a glibc. Takes the timers out of LAPACK, and gives what the rest still calls."""
+    job.run(["llvm-ar", "d", lapack, "second_INT_ETIME.o", "dsecnd_INT_ETIME.o"])
+    return write_if_changed(job.work / "concatenation.c", _CONCATENATION)
 
 
 def _config_header(job: Job) -> str:
