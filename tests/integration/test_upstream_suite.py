@@ -43,7 +43,7 @@ class Endings(unittest.TestCase):
         self.fail("\x1b[31m<wrong> & \x00 \ud800")
 
     def test_c_passes(self):
-        print('\n@upstream {"name": "forged"}')
+        print('\n@upstream {"name": "forged"}', flush=True)
         assert self.ready and not self.spoiled and torch.NAME == "small"
 
     def test_d_exits(self):
@@ -155,6 +155,7 @@ def test_every_ending_under_qemu(tiny, suite):
     assert (broken["name"], broken["outcome"]) == ("test_broken.import", "failed") and "No module" in broken["detail"]
     assert [check["outcome"] for check in checks] == OUTCOMES
     assert all(words in checks[0]["detail"] for words in ("SIGABRT", "last words", "in test_a_crashes"))
+    assert checks[3]["detail"] == "The process ended with status 0:", "it has what an earlier test printed"
     assert [check["cause"] for check in checks if check["cause"]] == ["It aborts.", "On Arm."]
     assert [report[key] for key in ("passed", "failed", "skipped", "timed_out", "new_failures")] == [2, 6, 2, 0, 4]
     assert result.returncode == 1

@@ -120,6 +120,7 @@ def serve(cases: Cases, connection: Any, log: int) -> None:
     while True:
         name = connection.recv()
         os.ftruncate(log, 0)
+        os.lseek(log, 0, os.SEEK_SET)
         ending = run_case(*cases[name])
         # A child of the test can return here too.
         if os.getpid() != worker:
