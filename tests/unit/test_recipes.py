@@ -46,6 +46,17 @@ def test_any_recipes_are_built_after_their_needs_or_refused(tmp_path_factory, gr
     assert all(set(recipe.needs) <= set(names[:number]) for number, recipe in enumerate(recipes))
 
 
+def test_a_mistyped_patch_folder_is_refused(tmp_path):
+    folder = tmp_path / "p-1"
+    folder.mkdir()
+    (folder / "recipe.toml").write_text(
+        'name = "p"\nversion = "1"\nbuilder = "make"\nsources = []\nlicences = []\n'
+        'overlays.armv7-neon.patch_folders = ["32-bits"]'
+    )
+    with pytest.raises(torchport.InputError, match="32-bits has no patch"):
+        load_recipe(folder)
+
+
 @pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
 def test_a_recipe_is_whole(folder):
     recipe = load_recipe(folder)

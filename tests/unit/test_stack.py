@@ -57,12 +57,16 @@ def test_an_overlay_reaches_only_its_instruction_set():
 
     wide, narrow = torch_for("zcu104:debian-11"), torch_for("pynq-z2:debian-11")
     shared = list(load_recipe(recipe_folders()["torch-2.6.0"]).patches)
-    assert list(wide.patches) == [*shared, "0101-no-file-for-a-newer-cpu.patch"]
-    later = ["0102-profiler-owns-its-names.patch", "0103-counts-in-files-have-64-bits.patch"]
-    assert list(narrow.patches) == [*shared, *later]
+    folder = recipe_folders()["torch-2.6.0"] / "patches"
+
+    def names_in(*folders):
+        return [patch.name for name in folders for patch in sorted((folder / name).iterdir())]
+
+    assert list(wide.patches) == [*shared, *names_in("qnnpack", "armv8-a")]
+    assert list(narrow.patches) == [*shared, *names_in("32-bit", "qnnpack")]
     z13, z14 = (torch_for(f"{board}:debian-12").patches for board in ("z13", "z14"))
     assert list(z14) == [*z13, "0104-inverse-sines-keep-their-digits.patch"]
-    assert set(narrow.patches.values()) < set(z13.values()) < set(z14.values())
+    assert list(z13) == [*shared, *names_in("big-endian")]
     assert set(wide.compiled_out) - set(narrow.compiled_out) == {"SVE, SME and KleidiAI kernels"}
     assert set(wide.fragile) - set(torch_for("power8:debian-12").fragile) == {"third_party/cpuinfo/src/init.c"}
 

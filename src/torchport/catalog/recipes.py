@@ -33,10 +33,19 @@ def load_recipe(folder: Path) -> Recipe:
     if recipe.label != folder.name:
         raise InputError(f"{path} describes {recipe.label}.", "Give its folder that name.")
     overlays = {
-        name: replace(overlay, patches=_patches_in(folder / "patches" / name))
+        name: replace(overlay, patches=_overlay_patches(folder, name, overlay))
         for name, overlay in recipe.overlays.items()
     }
     return replace(recipe, patches=_patches_in(folder / "patches"), overlays=overlays)
+
+
+def _overlay_patches(folder: Path, instruction_set: str, overlay: Overlay) -> dict[str, str]:
+    patches: dict[str, str] = {}
+    for name in overlay.patch_folders:
+        if not (shared := _patches_in(folder / "patches" / name)):
+            raise InputError(f"{folder / 'patches' / name} has no patch.", "Correct `patch_folders` in recipe.toml.")
+        patches |= shared
+    return patches | _patches_in(folder / "patches" / instruction_set)
 
 
 def _patches_in(folder: Path) -> dict[str, str]:

@@ -84,6 +84,8 @@ class Overlay:
     fragile: tuple[str, ...] = ()
     not_compiled: tuple[str, ...] = ()
     """Those of the recipe's fragile files that its build leaves out."""
+    patch_folders: tuple[str, ...] = ()
+    """Those under `patches` that it shares with other instruction sets. They apply before its own."""
 
 
 @dataclass(frozen=True)

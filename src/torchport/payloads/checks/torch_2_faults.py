@@ -6,7 +6,7 @@ import unittest
 
 import torch
 
-from .torch_faults import takes_from_numpy
+from .torch_faults import require_qnnpack, takes_from_numpy
 
 
 def check_batching_kept_each_files_own_variables() -> None:
@@ -28,3 +28,44 @@ def check_inverse_sines_of_large_complex_numbers() -> None:
         for ours, exact in ((torch.acos, cmath.acos), (torch.asin, cmath.asin)):
             wanted = torch.tensor([exact(number) for number in numbers], dtype=dtype)
             assert torch.allclose(ours(torch.tensor(numbers, dtype=dtype)), wanted, rtol=1e-5), (exact, dtype)
+
+
+def check_slices_have_64_bit_bounds() -> None:
+    size, half = 2**32 - 1, 2**31 + 4
+    long = torch.zeros(1).expand(size)
+    parts = (long[1:], long[half:], long[:-half], long[::half], long[-(2**61) : 2**70])
+    assert [part.size(0) for part in parts] == [size - 1, size - half, size - half, 2, size]
+    assert str(2**63 - 1) in torch.jit.trace(lambda x: x[1:], torch.ones(3)).code
+
+
+def check_quantized_tensors_that_qnnpack_refuses() -> None:
+    require_qnnpack()
+    operators = {
+        "add": lambda x: torch.ops.quantized.add(x, x, 0.5, 0),
+        "mul": lambda x: torch.ops.quantized.mul(x, x, 0.5, 0),
+        "relu": torch.relu,
+        "sigmoid": torch.sigmoid,
+        "tanh": torch.tanh,
+        "hardsigmoid": torch.nn.functional.hardsigmoid,
+        "hardswish": lambda x: torch.ops.quantized.hardswish(x, 0.5, 0),
+        "clamp": lambda x: x.clamp(0, 1),
+        "clamp on one side": lambda x: x.clamp(max=1),
+    }
+    for name, operator in operators.items():
+        for dtype in (torch.quint8, torch.qint8):
+            row, scalar, empty = (
+                operator(torch.quantize_per_tensor(torch.full(shape, 2.0), 0.5, 0, dtype)).dequantize()
+                for shape in ((1,), (), (0, 3))
+            )
+            assert (scalar.shape, empty.shape) == ((), (0, 3)), (name, dtype)
+            assert abs(scalar.item() - row.item()) < 0.01, (name, dtype)
+
+
+def check_a_transformer_skips_padding_in_inference() -> None:
+    layer = torch.nn.TransformerEncoderLayer(8, 2, 16, batch_first=True)
+    encoder, words = torch.nn.TransformerEncoder(layer, 2).eval(), torch.randn(2, 3, 8)
+    padding = torch.tensor([[False, False, True], [False, False, False]])
+    with torch.no_grad():
+        nested = encoder(words, src_key_padding_mask=padding)
+    assert not nested[padding].any(), "it did not use nested tensors"
+    assert torch.allclose(nested[~padding], encoder(words, src_key_padding_mask=padding)[~padding], atol=1e-4)
