@@ -5,6 +5,7 @@ import json
 import os
 import signal
 import subprocess
+import sys
 import time
 import uuid
 from pathlib import Path
@@ -174,6 +175,15 @@ def test_only_a_new_failure_is_an_exit_status_of_1(suite, here):
     assert "1 passed, 1 failed, 0 skipped, 0 timed out" in known.stdout and here.files() == []
 
 
+def test_here_needs_no_ssh_and_refuses_another_machines_target(suite, tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    (tmp_path / "here.toml").write_text(f'arch = "{os.uname().machine}"\n')
+    words = [*suite.words, "--here", "--only", "test_endings.*_passes", "--json", "--target"]
+    report = report_of(command(*words, tmp_path / "here.toml"))
+    assert (report["passed"], report["ran_on"], report["isolated"]) == (1, "this machine", False)
+    assert_clear_error(command(*words, TARGET), 2, "This machine cannot test these wheels")
+
+
 def test_files_share_one_import_and_do_not_see_each_other(suite, here):
     test = """import os, sys, unittest, helper
 class Sees(unittest.TestCase):
@@ -258,6 +268,7 @@ def test_the_tests_are_those_of_the_lock_with_the_users_changes(suite, here):
         (["--timeout", "0"], "above 0"),
         (["--only", "test_nothing"], "The files are test_endings"),
         (["--junit", "."], "is a folder"),
+        (["--here", "--on", "ssh://board"], "only one"),
     ],
 )
 def test_bad_options_are_refused_before_anything_is_fetched(suite, words, message):

@@ -27,15 +27,16 @@ def test(
     driver: str | None = None,
     root: str | Path | None = None,
     on: str | None = None,
+    here: bool = False,
     jobs: int | None = None,
     mirror: str | None = None,
     archive_mirror: str | None = None,
     allow_unisolated: bool | Callable[[str], bool] = False,
     on_event: Listener | None = None,
 ) -> TestReport:
-    """Installs the wheels in `folder` on the emulated target, or `on` ssh://host, and checks them."""
-    machine = _target_to_test(target, python, arch, jobs, root, on, gpus, driver)
-    if on is not None:
+    """Installs the wheels in `folder` on the emulated target, `on` ssh://host or `here`, and checks them."""
+    machine = _target_to_test(target, python, arch, jobs, root, on, here, gpus, driver)
+    if here or on is not None:
         from torchport.pipeline.testing import test_on
 
         with clear_errors():
@@ -61,6 +62,7 @@ def test_upstream(
     arch: str | None = None,
     root: str | Path | None = None,
     on: str | None = None,
+    here: bool = False,
     jobs: int | None = None,
     mirror: str | None = None,
     archive_mirror: str | None = None,
@@ -76,7 +78,7 @@ def test_upstream(
         raise InputError(f"A test cannot be given {timeout:g} seconds.", "Give a number above 0.")
     patterns = tuple(pattern.strip() for pattern in ([only] if isinstance(only, str) else only))
     selection = Selection(patterns, sample, seed or Selection.seed, timeout or Selection.timeout_s)
-    machine = _target_to_test(target, python, arch, jobs, root, on)
+    machine = _target_to_test(target, python, arch, jobs, root, on, here)
     with working_cache(on_event) as cache:
         from torchport.pipeline import upstream
         from torchport.sources.download import Downloader
@@ -92,6 +94,7 @@ def test_upstream(
             consent=allow_unisolated,
             root=_path(root),
             on=on,
+            here=here,
         )
 
 
@@ -106,6 +109,7 @@ def _target_to_test(
     jobs: int | None,
     root: str | Path | None,
     on: str | None,
+    here: bool,
     gpus: Sequence[str] = (),
     driver: str | None = None,
 ) -> Target:
@@ -114,6 +118,8 @@ def _target_to_test(
     check_jobs(jobs)
     if on is not None and root is not None:
         raise InputError("--root is for an emulated machine, and --on names a real one.", "Give only one of them.")
+    if here and (on is not None or root is not None):
+        raise InputError("--here tests on this machine, and --on or --root on another.", "Give only one of them.")
     return load_target(target, python=python, arch=arch, gpus=gpus, driver=driver)
 
 

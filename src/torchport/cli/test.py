@@ -15,6 +15,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     shared.add_gpu_options(parser)
     shared.add_root(parser)
     parser.add_argument("--on", metavar="ssh://HOST", help="test on the real machine")
+    parser.add_argument("--here", action="store_true", help="test on this machine, with no emulator or sandbox")
     shared.add_mirror_options(parser)
     shared.add_consent(parser)
     shared.add_jobs(parser)
@@ -35,6 +36,7 @@ def execute(options: argparse.Namespace) -> int:
         raise InputError(f"--{next(iter(upstream))} is for PyTorch's own tests.", "Add --suite upstream.")
     common = {
         "on": options.on,
+        "here": options.here,
         "jobs": options.jobs,
         "root": options.root,
         "allow_unisolated": shared.consent(options),

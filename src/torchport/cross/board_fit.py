@@ -15,14 +15,16 @@ def fits(found: Target, target: Target, wheels: Sequence[Path]) -> bool:
     return found.pip is not None and not any(_problems(found, target, wheels))
 
 
-def require_fit(address: str, found: Target, target: Target, wheels: Sequence[Path]) -> None:
+def require_fit(address: str | None, found: Target, target: Target, wheels: Sequence[Path]) -> None:
+    """With no address, it is this machine."""
+    name, probe = (address, f"probe {address}") if address else ("This machine", "probe")
     if problem := next(_problems(found, target, wheels), None):
         raise InputError(
-            f"{address} cannot test these wheels: {problem}.",
-            f"Check the address and the target. `torchport probe {address} -o FILE` makes a target of that machine.",
+            f"{name} cannot test these wheels: {problem}.",
+            f"Check the machine and the target. `torchport {probe} -o FILE` makes a target of that machine.",
         )
     if found.pip is None:
-        raise InputError(f"{found.interpreter} on {address} has no pip.", "Install python3-pip there.")
+        raise InputError(f"{name} has no pip for {found.interpreter}.", "Install python3-pip there.")
 
 
 def _problems(found: Target, target: Target, wheels: Sequence[Path]) -> Iterator[str]:

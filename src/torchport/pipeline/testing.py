@@ -54,7 +54,7 @@ def test_on(address: str | None, folder: Path, target: Target, jobs: int | None,
     wheels = wheels_in(folder)
     with Board.connect(address, target, list(kept_by(target))) as board:
         found = board.prepare(wheels)
-        require_fit(address or board.description, found, target, wheels)
+        require_fit(address, found, target, wheels)
         board.install(wheels, listener)
         # A board may not have the memory for two PyTorches.
         return verify.run_checks_on(board, found, target, wheels, _recipes_of(wheels), jobs or 1, listener)

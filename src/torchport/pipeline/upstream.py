@@ -39,6 +39,7 @@ def test(
     consent: Consent,
     root: Path | None,
     on: str | None,
+    here: bool,
 ) -> UpstreamReport:
     wheels, cache = wheels_in(folder), downloader.cache
     recipe = _recipe_of(folder, wheels)
@@ -50,9 +51,9 @@ def test(
     tests = suite_folder(recipe, suite, downloader)
 
     with contextlib.ExitStack() as stack:
-        if on is not None:
+        if here or on is not None:
             board = stack.enter_context(_prepared_board(on, target, wheels, tests, cache.listener))
-            place, where = Place(board, Path(board.send_folder(tests)), suite.shared), on
+            place, where = Place(board, Path(board.send_folder(tests)), suite.shared), on or board.description
         else:
             machine = emulated(target, folder, cache, downloader.mirrors, consent, root)
             place, where = Place(machine, tests, suite.shared), machine.view.name
@@ -64,7 +65,7 @@ def test(
 
 @contextlib.contextmanager
 def _prepared_board(
-    address: str, target: Target, wheels: Sequence[Path], tests: Path, listener: Listener
+    address: str | None, target: Target, wheels: Sequence[Path], tests: Path, listener: Listener
 ) -> Iterator[Board]:
     with Board.connect(address, target, list(kept_by(target))) as board:
         require_fit(address, board.prepare(wheels, tests), target, wheels)
