@@ -61,9 +61,8 @@ def test_a_mistyped_patch_folder_is_refused(tmp_path):
 def test_a_recipe_is_whole(folder):
     recipe = load_recipe(folder)
     assert all(source.places[0].tried for source in recipe.sources)
-    assert all(not text.startswith(("---", "diff")) for text in recipe.patches.values()), (
-        "a patch opens with its reason"
-    )
+    patches = [text for each in (recipe, *recipe.overlays.values()) for text in each.patches.values()]
+    assert all(not text.startswith(("---", "diff")) for text in patches), "a patch opens with its reason"
     assert all((PAYLOADS / f"checks/{suite}.py").exists() for suite in (recipe.wheel.checks if recipe.wheel else ()))
 
 
@@ -74,9 +73,9 @@ def test_the_stored_batches_were_checked_with_todays_patches(folder):
     recipe, stored = load_recipe(folder), read_stored(folder)
     assert stored.checked
     for name, key in stored.checked.items():
-        isa, python = name.split("/")
+        isa, python, *cuda = name.split("/")
         # Python 3.8 is served only where the system has its own NumPy.
-        stack = resolve_stack(f"{recipe.name}=={recipe.version}", python, isa, {"numpy": "1.20.3"})[0]
+        stack = resolve_stack(f"{recipe.name}=={recipe.version}", python, isa, {"numpy": "1.20.3"}, (), cuda[1:])[0]
         resolved = next(each for each in stack if each.name == recipe.name)
         assert key == checked_key(resolved), "run `torchport batches`"
     files = [file for batch in stored.batches for file in batch.files]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -22,6 +22,10 @@ def build(
     torch: str | None = None,
     python: str | None = None,
     arch: str | None = None,
+    gpus: Sequence[str] = (),
+    driver: str | None = None,
+    fused_attention: bool = False,
+    accept_nvidia_licence: bool | Callable[[str], bool] = False,
     out: str | Path = "dist",
     sdk: bool = False,
     sdk_only: bool = False,
@@ -46,6 +50,8 @@ def build(
         raise InputError("A lock fixes the versions and the architecture.", "Drop those options, or give a target.")
     if lock is not None and (sdk or sdk_only):
         raise InputError("A lock fixes whether there is an SDK.", "Drop that option, or give a target.")
+    if lock is not None and (gpus or driver or fused_attention):
+        raise InputError("A lock fixes the GPUs and their features.", "Drop those options, or give a target.")
     if sdk_only and (extras or root):
         raise InputError("--extra and --root are for wheels, and --sdk-only makes none.", "Give --sdk instead.")
     if preflight and fetch_only:
@@ -68,11 +74,20 @@ def build(
         downloader = Downloader(cache, mirrors)
         extras = [extras] if isinstance(extras, str | Path) else extras
         if target is not None:
-            machine = load_target(target, python=python, arch=arch)
+            machine = load_target(target, python=python, arch=arch, gpus=gpus, driver=driver)
             building.mention_official_wheel(machine, torch, cache.listener, sdk_only)
             wanted = torch_requirement(torch)
             chosen = choose_extras(extras, machine, wanted, downloader)
-            locked = make_lock(machine, wanted, cache, mirrors, chosen, wheels=not sdk_only, sdk=sdk or sdk_only)
+            locked = make_lock(
+                machine,
+                wanted,
+                cache,
+                mirrors,
+                chosen,
+                wheels=not sdk_only,
+                sdk=sdk or sdk_only,
+                fused_attention=fused_attention,
+            )
         else:
             locked = read_lock(Path(lock or ""))
             restore_projects(locked, extras, downloader)
@@ -88,17 +103,26 @@ def build(
             helpers=helpers,
             root=Path(root) if root else None,
             as_typed=as_typed(target or locked.target, python, arch),
+            accept_nvidia_licence=accept_nvidia_licence,
         )
 
 
 def toolchain(
-    sdk: str | Path, *, mirror: str | None = None, archive_mirror: str | None = None, on_event: Listener | None = None
+    sdk: str | Path,
+    *,
+    mirror: str | None = None,
+    archive_mirror: str | None = None,
+    accept_nvidia_licence: bool | Callable[[str], bool] = False,
+    on_event: Listener | None = None,
 ) -> Path:
     """Puts what the unpacked `sdk` compiles and tests with into the cache, and returns that folder."""
     with working_cache(on_event) as cache:
+        from torchport.cross.cuda import require_licence
         from torchport.cross.sdk_toolchain import bring_toolchain
         from torchport.sources.download import Downloader
         from torchport.sources.mirrors import Mirrors
         from torchport.stages.output import read_sdk
 
-        return bring_toolchain(read_sdk(Path(sdk)), Downloader(cache, Mirrors(mirror, archive_mirror)))
+        record, downloader = read_sdk(Path(sdk)), Downloader(cache, Mirrors(mirror, archive_mirror))
+        require_licence(record.cuda, downloader, accept_nvidia_licence)
+        return bring_toolchain(record, downloader)

@@ -37,8 +37,6 @@ def instruction_set_for(target: Target) -> str:
                 f"The target has {name} {has}, and builds for its CPU need {needs}.",
                 f"Move it to {oldest.title} or a system as new.",
             )
-    if target.gpus:
-        raise InputError("torchport cannot build with CUDA.", "`torchport plan` says what would work for that GPU.")
     return mode.instruction_set
 
 

@@ -11,6 +11,7 @@ from typing import TypeVar
 from torchport.errors import InputError
 from torchport.formats.records import from_plain, read_toml
 from torchport.model.artifact import Artifact
+from torchport.model.cuda import CudaRelease
 from torchport.model.machine import Architecture, Board, CpuModel, InstructionSet, System
 
 T = TypeVar("T")
@@ -21,6 +22,7 @@ DATA = Path(__file__).parent.parent / "data"
 class Platform:
     tools: tuple[str, ...]
     sandbox: tuple[str, ...]
+    cuda_host_compiler: tuple[str, ...]
     emulator_system: str
     emulator: tuple[str, ...]
     distributor: tuple[str, ...]
@@ -71,6 +73,12 @@ def instruction_sets() -> dict[str, InstructionSet]:
 @functools.cache
 def architectures() -> dict[str, Architecture]:
     return load("architectures", dict[str, Architecture])
+
+
+@functools.cache
+def cuda_releases() -> tuple[CudaRelease, ...]:
+    """The newest first."""
+    return load("cuda", dict[str, tuple[CudaRelease, ...]])["releases"]
 
 
 def canaries(arch: str) -> dict[str, str]:

@@ -4,6 +4,11 @@ from torchport.catalog.releases import facts
 from torchport.formats.versions import is_older, numbers
 
 
+def first_branch_for(capability: str) -> str:
+    known = (branch for start, branch in facts().first_drivers.items() if not is_older(capability, start))
+    return max(known, key=numbers, default="0")
+
+
 def last_branch_for(capability: str) -> str | None:
     """None while new drivers still serve that GPU."""
     return next((branch for below, branch in facts().last_drivers.items() if is_older(capability, below)), None)

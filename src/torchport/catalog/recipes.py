@@ -12,6 +12,7 @@ from packaging.utils import canonicalize_name, parse_wheel_filename
 from packaging.version import Version
 
 from torchport.catalog import data
+from torchport.catalog.overlays import with_overlays
 from torchport.errors import InputError
 from torchport.formats.records import from_plain, read_text, read_toml
 from torchport.formats.versions import matches
@@ -87,17 +88,19 @@ def resolve_stack(
     instruction_set: str,
     kept: Mapping[str, str] | None = None,
     extras: Sequence[Recipe] = (),
+    features: Sequence[str] = (),
 ) -> tuple[list[Recipe], Artifacts]:
     """The recipes and the pure wheels that the requirement `wanted` and the `extras` lead to.
 
     `kept` has the version of each package that the system supplies. It gets no wheel, even if it is built for headers.
+    `features` name more overlays.
     """
     kept = kept or {}
     recipes: dict[str, Recipe] = {}
     order: list[Recipe] = []
     wheels: dict[str, Artifact] = {}
     pure = data.pure_wheels()
-    given = {extra.name: _for_instruction_set(extra, instruction_set) for extra in extras}
+    given = {extra.name: with_overlays(extra, instruction_set, features) for extra in extras}
     later = [wanted, *given]
 
     def add(text: str) -> None:
@@ -111,7 +114,7 @@ def resolve_stack(
             version = parse_wheel_filename(wheels[name].filename)[1]
         else:
             if name not in recipes:
-                recipe = recipes[name] = given.get(name) or _newest(requirement, python, instruction_set)
+                recipe = recipes[name] = given.get(name) or _newest(requirement, python, instruction_set, features)
                 for need in recipe.needs:
                     add(need)
                 if set(recipe.need_names) - {each.name for each in order}:
@@ -135,8 +138,10 @@ def resolve_stack(
     return [replace(each, wheel=None) if each.name in kept else each for each in order], tuple(wheels.values())
 
 
-def _newest(requirement: Requirement, python: str, instruction_set: str) -> Recipe:
-    known = [_for_instruction_set(each, instruction_set) for each in recipes_named(canonicalize_name(requirement.name))]
+def _newest(requirement: Requirement, python: str, instruction_set: str, features: Sequence[str]) -> Recipe:
+    known = [
+        with_overlays(each, instruction_set, features) for each in recipes_named(canonicalize_name(requirement.name))
+    ]
     for recipe in known:
         if recipe.version in requirement.specifier and supports(recipe, python):
             return recipe
@@ -144,19 +149,6 @@ def _newest(requirement: Requirement, python: str, instruction_set: str) -> Reci
     raise InputError(
         f"There is no recipe for {requirement} on Python {python}.",
         f"There are recipes for {offers}." if known else "Add one, as docs/recipes.md describes.",
-    )
-
-
-def _for_instruction_set(recipe: Recipe, instruction_set: str) -> Recipe:
-    overlay = recipe.overlays.get(instruction_set, Overlay())
-    return replace(
-        recipe,
-        options=recipe.options | overlay.options,
-        patches=recipe.patches | overlay.patches,
-        compiled_out=recipe.compiled_out + overlay.compiled_out,
-        fragile=tuple(file for file in recipe.fragile if file not in overlay.not_compiled) + overlay.fragile,
-        python=overlay.python or recipe.python,
-        overlays={},
     )
 
 

@@ -7,13 +7,15 @@ from packaging.requirements import Requirement
 
 from torchport.catalog import data
 from torchport.catalog.buildable import debians_for, instruction_set_for, python_version
+from torchport.catalog.cuda import capabilities_of, cuda_for, nvidia_requirements
 from torchport.catalog.recipes import resolve_stack, supports
 from torchport.catalog.targets import kept_by
 from torchport.errors import InputError
-from torchport.formats.versions import minor, numbers
+from torchport.formats.versions import is_older, minor, numbers
 from torchport.model.artifact import Artifacts
+from torchport.model.cuda import CudaRelease
 from torchport.model.machine import System
-from torchport.model.recipe import Recipe, SdkInfo
+from torchport.model.recipe import CUDA, FUSED_ATTENTION, Recipe, SdkInfo
 from torchport.model.target import Target
 
 
@@ -27,13 +29,17 @@ class Stack:
     """The one whose Python is the target's, or else the nearest to it."""
     runs: bool
     """Whether the target's Python can be had for tests. If not, that Debian's stands in."""
+    cuda: CudaRelease | None
 
 
-def stack_for(target: Target, wanted: str, extras: Sequence[Recipe] = ()) -> Stack:
+def stack_for(target: Target, wanted: str, extras: Sequence[Recipe] = (), *, fused_attention: bool = False) -> Stack:
     """`wanted` is a requirement, such as `torch` or `torch==X.Y.*`. Raises the reason if it cannot be built."""
     isa, python, kept = instruction_set_for(target), python_version(target), kept_by(target)
-    recipes, wheels = resolve_stack(wanted, python, isa, kept, extras)
+    cuda = cuda_for(target)
+    recipes, wheels = resolve_stack(wanted, python, isa, kept, extras, _features(target, fused_attention))
     main = next(recipe for recipe in recipes if recipe.name == Requirement(wanted).name)
+    if cuda:
+        recipes[recipes.index(main)] = _with_nvidia_wheels(main, cuda)
     usable = [each for each in debians_for(target) if all(supports(recipe, each.python) for recipe in recipes)]
     if not usable:
         raise InputError(
@@ -46,28 +52,45 @@ def stack_for(target: Target, wanted: str, extras: Sequence[Recipe] = ()) -> Sta
     return Stack(
         instruction_set=isa,
         recipes=recipes,
-        wheels=wheels,
+        wheels=wheels + (cuda.wheels if cuda else ()),
         install=tuple(name for name in names if name not in kept),
         debian=debian,
         runs=debian.python == python or data.architectures()[data.instruction_sets()[isa].arch].conda is not None,
+        cuda=cuda,
     )
 
 
-def stack_for_sdk(target: Target, wanted: str) -> Stack:
+def stack_for_sdk(target: Target, wanted: str, *, fused_attention: bool = False) -> Stack:
     """No bindings are compiled, so the target's Python does not matter. Configuring needs one all the same."""
-    isa = instruction_set_for(target)
+    isa, cuda, features = instruction_set_for(target), cuda_for(target), _features(target, fused_attention)
     # The target's own, if it can be, which keeps the configuration of its wheels.
     for debian in sorted(debians_for(target), key=lambda each: each.python != minor(target.python or "0")):
         try:
-            recipes, _ = resolve_stack(wanted, debian.python, isa)
+            recipes, _ = resolve_stack(wanted, debian.python, isa, features=features)
         except InputError as error:
             refusal = error
             continue
         # What it needs comes before it, and its companions after.
         *needs, main = recipes[: [each.name for each in recipes].index(Requirement(wanted).name) + 1]
+        main = _with_nvidia_wheels(main, cuda) if cuda else main
         main = replace(main, targets=sdk_of(main).targets, packages={}, companions=())
-        return Stack(isa, [replace(each, wheel=None) for each in (*needs, main)], (), (), debian, runs=True)
+        recipes = [replace(each, wheel=None) for each in (*needs, main)]
+        return Stack(isa, recipes, cuda.wheels if cuda else (), (), debian, runs=True, cuda=cuda)
     raise refusal
+
+
+def _features(target: Target, fused_attention: bool) -> list[str]:
+    gpus = capabilities_of(target)
+    if fused_attention and (not gpus or is_older(gpus[-1], "5.0")):
+        raise InputError("Fused attention needs a GPU of compute capability 5.0 or later.", "Drop that option.")
+    return [name for name, wanted in ((CUDA, gpus), (FUSED_ATTENTION, fused_attention)) if wanted]
+
+
+def _with_nvidia_wheels(recipe: Recipe, cuda: CudaRelease) -> Recipe:
+    if not recipe.uses_cuda:
+        raise InputError(f"The recipe for {recipe.label} cannot build with CUDA.", "Try another --torch.")
+    wheel = recipe.wheel
+    return replace(recipe, wheel=wheel and replace(wheel, requires=wheel.requires + nvidia_requirements(cuda)))
 
 
 def sdk_of(recipe: Recipe) -> SdkInfo:

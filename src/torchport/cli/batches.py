@@ -12,6 +12,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--torch", metavar="V", help="default: the newest that has a recipe")
     parser.add_argument("--try", dest="files", nargs="+", metavar="FILE", help="only check these files as one batch")
     shared.add_target_options(parser)
+    shared.add_cuda_options(parser)
     shared.add_mirror_options(parser)
     shared.add_jobs(parser)
 
@@ -21,11 +22,15 @@ def execute(options: argparse.Namespace) -> int:
         from torchport.catalog.recipes import torch_requirement
         from torchport.catalog.targets import load_target
         from torchport.pipeline import building
+        from torchport.sources.download import Downloader
         from torchport.sources.mirrors import Mirrors
+        from torchport.stages.lock.build import make_lock
 
-        target = load_target(options.target, **shared.target_options(options))
-        mirrors = Mirrors(**shared.mirror_options(options))
-        found = building.batches(target, torch_requirement(options.torch), options.files, cache, mirrors, options.jobs)
+        target = load_target(options.target, **shared.target_options(options), **shared.gpu_options(options))
+        mirrors, wanted = Mirrors(**shared.mirror_options(options)), torch_requirement(options.torch)
+        locked = make_lock(target, wanted, cache, mirrors, fused_attention=options.fused_attention)
+        accept = shared.nvidia_licence(options)
+        found = building.batches(locked, options.files, Downloader(cache, mirrors), options.jobs, accept)
     for file, problem in found.problems.items():
         print(f"{file}: {problem}")
     print(f"Compared {found.compared} files with their batches: {len(found.problems)} cannot be batched.")

@@ -30,6 +30,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     stop.add_argument("--preflight", action="store_true", help="stop once the fragile files have compiled")
     stop.add_argument("--fetch-only", action="store_true", help="only fill the cache")
     shared.add_target_options(parser)
+    shared.add_cuda_options(parser)
     shared.add_root(parser)
     shared.add_mirror_options(parser)
     shared.add_jobs(parser)
@@ -55,7 +56,10 @@ def execute(options: argparse.Namespace) -> int:
             fetch_only=options.fetch_only,
             jobs=options.jobs,
             hosts=options.hosts,
+            fused_attention=options.fused_attention,
+            accept_nvidia_licence=shared.nvidia_licence(options),
             on_event=listener,
+            **shared.gpu_options(options),
             **shared.target_options(options),
             **shared.mirror_options(options),
         )
@@ -82,6 +86,8 @@ def execute(options: argparse.Namespace) -> int:
             print(f"For C++, unpack {out}/{report.sdk.file}, and in its example run:\n  {_TRY_THE_EXAMPLE}")
         if report.command:
             print(f"Copy {out} to the machine, and beside it run:\n  {report.command}")
+        if report.cuda:
+            print(f"The code for compute capability {' and '.join(report.cuda.gpus)} is {report.cuda.evidence}.")
     if report.not_run:
         print(f"These wheels are built, not run: {report.not_run.reason}. To run them, in your image or on the board:")
         print("\n".join(f"  {command}" for command in report.not_run.commands))

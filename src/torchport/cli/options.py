@@ -57,8 +57,28 @@ def add_consent(parser: argparse.ArgumentParser) -> None:
 
 
 def consent(options: argparse.Namespace) -> Any:
-    def ask(warning: str) -> bool:
-        print(f"{warning} Run it? [y/N] ", end="", file=sys.stderr, flush=True)
+    return options.allow_unisolated or _prompt("Run it?")
+
+
+def add_cuda_options(parser: argparse.ArgumentParser) -> None:
+    add_gpu_options(parser)
+    parser.add_argument("--fused-attention", action="store_true", help="add flash and memory-efficient attention")
+    add_nvidia_licence(parser)
+
+
+def add_nvidia_licence(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--accept-nvidia-licence", action="store_true", help="download CUDA and cuDNN without asking")
+
+
+def nvidia_licence(options: argparse.Namespace) -> Any:
+    return options.accept_nvidia_licence or _prompt("Do you accept them?")
+
+
+def _prompt(question: str) -> Any:
+    """A way to ask, or a no where there is no terminal."""
+
+    def ask(facts: str) -> bool:
+        print(f"{facts} {question} [y/N] ", end="", file=sys.stderr, flush=True)
         return sys.stdin.readline().strip().lower() in ("y", "yes")
 
-    return options.allow_unisolated or (ask if sys.stdin.isatty() else False)
+    return sys.stdin.isatty() and ask

@@ -10,9 +10,15 @@ from torchport.cli import options as shared
 def add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("sdk", metavar="SDK", help="the folder that its archive unpacks to")
     shared.add_mirror_options(parser)
+    shared.add_nvidia_licence(parser)
 
 
 def execute(options: argparse.Namespace) -> int:
-    folder = torchport.toolchain(options.sdk, on_event=display.plain_lines(), **shared.mirror_options(options))
+    folder = torchport.toolchain(
+        options.sdk,
+        accept_nvidia_licence=shared.nvidia_licence(options),
+        on_event=display.plain_lines(),
+        **shared.mirror_options(options),
+    )
     print(f"The SDK's compiler is in {folder}.")
     return 0

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from torchport.cross.cuda import Toolkit
 from torchport.cross.helpers.farm import Farm
 from torchport.cross.log import BuildLog
 from torchport.cross.python import PythonHeaders
@@ -33,6 +34,7 @@ class Job:
     jobs: int
     log: BuildLog
     farm: Farm | None = None
+    cuda: Toolkit | None = None
 
     @property
     def source(self) -> Path:
@@ -49,6 +51,10 @@ class Job:
     @property
     def cxx(self) -> Path:
         return self.work / "bin/c++"
+
+    @property
+    def cuda_host_cxx(self) -> Path:
+        return self.work / "bin/cuda-host-c++"
 
     @property
     def emulator(self) -> Path:
@@ -70,6 +76,7 @@ class Job:
                 triple=self.toolchain.isa.triple,
                 suffix=self.python.extension_suffix,
                 version=self.recipe.version,
+                **({"cuda": self.cuda.root, "gpus": ";".join(self.cuda.gpus)} if self.cuda else {}),
             )
         except (KeyError, IndexError, ValueError) as error:
             raise InputError(

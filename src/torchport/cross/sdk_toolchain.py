@@ -3,6 +3,7 @@
 import string
 from pathlib import Path
 
+from torchport.cross.cuda import Toolkit, for_cmake, toolkit_key
 from torchport.cross.emulator import write_launcher
 from torchport.cross.machine import Machine
 from torchport.cross.toolchain import Toolchain, toolchain_key
@@ -12,7 +13,7 @@ from torchport.model.sdk import Sdk
 from torchport.sources.download import Downloader
 from torchport.system.files import key_of, point_link, write_if_changed
 
-_TEMPLATE = Path(__file__).parent.parent / "data/toolchain.cmake"
+_TEMPLATES = Path(__file__).parent.parent / "data"
 
 
 class _Template(string.Template):
@@ -23,17 +24,25 @@ def describe_sdk(lock: Lock, version: str) -> Sdk:
     return Sdk(
         target=lock.target,
         version=version,
-        toolchain=key_of(toolchain_key(lock), to_plain(lock.testbed)),
+        toolchain=key_of(toolchain_key(lock), to_plain(lock.testbed), *([toolkit_key(lock.cuda)] if lock.cuda else [])),
         host=lock.host,
         instruction_set=lock.instruction_set,
         tools=lock.tools,
         sysroot=lock.sysroot,
         testbed=lock.testbed,
+        cuda=lock.cuda,
     )
 
 
 def toolchain_file(sdk: Sdk) -> str:
-    return _Template(_TEMPLATE.read_text()).substitute(entry=sdk.toolchain, processor=sdk.instruction_set.arch)
+    text = _filled("toolchain.cmake", entry=sdk.toolchain, processor=sdk.instruction_set.arch)
+    if sdk.cuda:
+        text += _filled("toolchain-cuda.cmake", gpus=";".join(sdk.cuda.gpus), architectures=for_cmake(sdk.cuda.gpus))
+    return text
+
+
+def _filled(template: str, **values: str) -> str:
+    return _Template((_TEMPLATES / template).read_text()).substitute(values)
 
 
 def bring_toolchain(sdk: Sdk, downloader: Downloader) -> Path:
@@ -43,7 +52,12 @@ def bring_toolchain(sdk: Sdk, downloader: Downloader) -> Path:
     # Written every time, since they name the cache, which may have moved.
     for name, driver in (("cc", "clang"), ("c++", "clang++")):
         write_launcher(folder / name, toolchain.compiler(driver, folder))
-    write_launcher(folder / "emulate", machine.qemu)
+    emulate = machine.qemu
+    if sdk.cuda:
+        toolkit = Toolkit.unpack(sdk.cuda, downloader)
+        toolkit.write_host_compiler(folder / "cuda-host-c++", toolchain, folder)
+        emulate += ["-E", f"LD_LIBRARY_PATH={point_link(folder / 'cuda', toolkit.root)}/lib64"]
+    write_launcher(folder / "emulate", emulate)
     point_link(folder / "sysroot", toolchain.sysroot)
     point_link(folder / "tools", toolchain.tools)
     write_if_changed(folder / "sdk.key", sdk.toolchain)

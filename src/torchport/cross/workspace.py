@@ -9,6 +9,7 @@ from typing import Protocol
 
 from torchport.catalog.recipes import recipe_folders
 from torchport.cross.builders import cmake, extension, make, meson, project
+from torchport.cross.cuda import Toolkit, toolkit_key
 from torchport.cross.emulator import Emulator, write_launcher
 from torchport.cross.fastpath.apply import read_stored
 from torchport.cross.helpers.farm import Farm
@@ -58,7 +59,7 @@ class Workspace:
             self._add_keys(locked)
 
     def _add_keys(self, locked: LockedRecipe) -> None:
-        recipe = locked.recipe
+        recipe, cuda = locked.recipe, self.lock.cuda
         configuration = self._configuration_keys[recipe.name] = key_of(
             source_key(recipe),
             recipe.options,
@@ -68,9 +69,10 @@ class Workspace:
             key_of_files(locked.system_packages),
             [self.prefix_names[name] for name in locked.recipe.need_names],
             BUILDERS[recipe.builder].REVISION,
+            *((toolkit_key(cuda), cuda.gpus) if cuda and recipe.uses_cuda else ()),
         )
         installed = (recipe.targets, recipe.packages, recipe.licences, [to_plain(each) for each in recipe.extensions])
-        key = key_of(configuration, installed, _inputs_beside(self._folders.get(recipe.label)))
+        key = key_of(configuration, installed, _inputs_beside(self._folders.get(recipe.label), recipe.uses_cuda))
         self.prefix_names[recipe.name] = f"{recipe.label}-{key}"
 
     def needed_by(self, locked: LockedRecipe) -> list[LockedRecipe]:
@@ -88,7 +90,7 @@ class Workspace:
         return self.cache.has("prefixes", self.prefix_names[name])
 
     def work_folder(self, locked: LockedRecipe) -> Path:
-        """Not keyed by the system or the Python, so that those recompile only the bindings."""
+        """Not keyed by the system, the Python or CUDA, so that those recompile only what they change."""
         name = f"{locked.recipe.label}-{self.lock.instruction_set_name}-{toolchain_key(self.lock)[:8]}"
         return self.cache.root / "work" / name
 
@@ -132,7 +134,10 @@ class Workspace:
             jobs=jobs,
             log=BuildLog(self.cache.root / "logs" / f"{work.name}.log", locked.recipe.label),
             farm=self.farm,
+            cuda=Toolkit.unpack(lock.cuda, downloader) if lock.cuda and locked.recipe.uses_cuda else None,
         )
+        if job.cuda:
+            job.cuda.write_host_compiler(job.cuda_host_cxx, toolchain, work)
         # The sysroot's by their full paths: under QEMU, the loader can take its own folders for missing.
         libraries = [*(prefix / "lib" for prefix in job.needs.values()), *toolchain.library_folders(toolchain.sysroot)]
         qemu = Emulator.unpack(lock.testbed, downloader).command(lock.baseline.model, toolchain.sysroot)
@@ -142,11 +147,12 @@ class Workspace:
         return job
 
 
-def _inputs_beside(folder: Path | None) -> list[object]:
+def _inputs_beside(folder: Path | None, cuda: bool) -> list[object]:
     """The hooks and the batches, without what cannot change a result: layout, comments, notes of checks."""
     hooks = [ast.unparse(ast.parse(path.read_text())) for path in folder.glob("hooks.py")] if folder else []
     stored = read_stored(folder)
-    return [hooks, stored and [(batch.layout, to_plain(stored.groups[batch.group])) for batch in stored.batches]]
+    batches = stored and [(each.layout, to_plain(stored.groups[each.group])) for each in stored.open_to(cuda=cuda)]
+    return [hooks, batches]
 
 
 def run_hook(job: Job, name: str, *arguments: object) -> None:

@@ -27,14 +27,14 @@ class GpuImages:
         return ", ".join([*sorted(self.machine_code, key=numbers), *(f"{each}+PTX" for each in virtual)])
 
 
-def gpu_images(elf: Elf, content: mmap.mmap) -> GpuImages | None:
+def gpu_images(elf: Elf, content: mmap.mmap, *, linked_in_too: bool = False) -> GpuImages | None:
     """None if it has no GPU code."""
     if not elf.span(".nv_fatbin"):
         return None
     # cuFFT keeps its kernels among its data.
     entries = {entry for name in (".nv_fatbin", ".data") for entry in _entries(content, elf.span(name))}
     # Older releases link cuDNN statically, which has code for more GPUs than PyTorch's own kernels do.
-    if own := _compiled_for(content, elf.span(".rodata")):
+    if not linked_in_too and (own := _compiled_for(content, elf.span(".rodata"))):
         entries = {entry for entry in entries if entry[:2] in own}
     machine_code = frozenset(capability for kind, capability, _ in entries if kind == _MACHINE_CODE)
     ptx = frozenset((capability, version) for kind, capability, version in entries if kind == _PTX)

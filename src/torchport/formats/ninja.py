@@ -9,7 +9,7 @@ from pathlib import Path
 _STATEMENT = re.compile(
     r"^build (?P<outputs>.*?)(?<!\$): (?P<rule>\S+)(?P<inputs>.*)\n(?P<variables>(?:  .*\n)*)", re.M
 )
-_COMPILE_RULE = re.compile(r"(C|CXX|ASM)_COMPILER__")
+_COMPILE_RULE = re.compile(r"(C|CXX|CUDA|ASM)_COMPILER__")
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,10 @@ class Compile:
     @property
     def target(self) -> str:
         return self.output.partition(".dir/")[0].rpartition("/")[2]
+
+    @property
+    def is_cuda(self) -> bool:
+        return self.rule.startswith("CUDA_")
 
     @property
     def settings(self) -> tuple[str, ...]:

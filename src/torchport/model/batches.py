@@ -30,6 +30,7 @@ class BatchRules:
     constants: tuple[str, ...] = ()
     """Static variables of headers that never change once set, so that files may share them."""
     max_files: int = 16
+    max_cuda_files: int = 8
     max_kb: int = 300
 
 
@@ -41,6 +42,8 @@ class Batch:
     """For each file, the signatures of its code under which it has passed the check here."""
     own_headers: tuple[str, ...] = ()
     """What is precompiled for it, in a group that goes one by one."""
+    cuda_only: bool = False
+    """A build without CUDA has not checked it, and never uses it."""
 
     @property
     def layout(self) -> tuple[tuple[str, ...], ...]:
@@ -54,10 +57,13 @@ class StoredBatches:
 
     groups: dict[str, Group]
     checked: dict[str, str] = field(default_factory=dict)
-    """For each "instruction set/Python" that passed, the key of the sources and options that it had."""
+    """For each "instruction set/Python[/CUDA/features…]" that passed, the key of its sources and options."""
     batches: tuple[Batch, ...] = ()
     left_alone: dict[str, str] = field(default_factory=dict)
     """The files that the check turned away, and why."""
+
+    def open_to(self, *, cuda: bool) -> list[Batch]:
+        return [batch for batch in self.batches if cuda or not batch.cuda_only]
 
     def precompiled_for(self, batch: Batch) -> tuple[str, ...]:
         return batch.own_headers or self.groups[batch.group].precompile

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from torchport.model.artifact import Artifacts
+from torchport.model.cuda import LockedCuda
 from torchport.model.machine import Emulation, InstructionSet
 from torchport.model.recipe import Recipe
 from torchport.model.target import Target
@@ -56,10 +57,11 @@ class Lock:
     recipes: tuple[LockedRecipe, ...]
     """In the order of building."""
     wheels: Artifacts
-    """Dependencies in pure Python."""
+    """Dependencies that are not built: those in pure Python, and NVIDIA's."""
     stand_in: TargetPython | None = None
     """The testbed's Python, where the target's cannot be run. The tests get bindings for this one."""
     sdk: LockedSdk | None = None
+    cuda: LockedCuda | None = None
 
     def recipe_named(self, name: str) -> LockedRecipe:
         return next(locked for locked in self.recipes if locked.recipe.name == name)

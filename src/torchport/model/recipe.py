@@ -7,6 +7,9 @@ from typing import Literal
 
 from torchport.model.artifact import Artifacts
 
+CUDA = "cuda"
+FUSED_ATTENTION = "fused-attention"
+
 
 def _check_inside(*names: str) -> None:
     for path in map(PurePosixPath, names):
@@ -74,7 +77,7 @@ class Cost:
 
 @dataclass(frozen=True)
 class Overlay:
-    """What a recipe adds for one instruction set."""
+    """What a recipe adds for one instruction set, or for a feature such as CUDA."""
 
     options: dict[str, str] = field(default_factory=dict)
     patches: dict[str, str] = field(default_factory=dict)
@@ -86,6 +89,19 @@ class Overlay:
     """Those of the recipe's fragile files that its build leaves out."""
     patch_folders: tuple[str, ...] = ()
     """Those under `patches` that it shares with other instruction sets. They apply before its own."""
+    compiled_in: tuple[str, ...] = ()
+    """Those of the `compiled_out` so far that no longer hold."""
+    sources: tuple[Source, ...] = ()
+    targets: tuple[str, ...] = ()
+    expect: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    extensions: tuple[Extension, ...] = ()
+    """Each adds to the recipe's extension of that path."""
+    licences: tuple[str, ...] = ()
+    sdk_targets: tuple[str, ...] = ()
+    sdk_take: tuple[str, ...] = ()
+    cost: Cost | None = None
+    """Beyond the recipe's."""
+    trial: bool = False
 
 
 @dataclass(frozen=True)
@@ -133,6 +149,8 @@ class Recipe:
     cost: Cost = Cost()
     trial: bool = False
     """Its whole build has not been shown to work."""
+    features: tuple[str, ...] = ()
+    """The overlays that it has had, beside its instruction set's."""
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"\w[\w.+!-]*", self.label):
@@ -144,8 +162,13 @@ class Recipe:
         return f"{self.name}-{self.version}"
 
     @property
+    def uses_cuda(self) -> bool:
+        return CUDA in self.features
+
+    @property
     def caution(self) -> str | None:
-        return f"The recipe for {self.label} has never been built to its end, and may fail." if self.trial else None
+        what = f"{self.label} with CUDA" if self.uses_cuda else self.label
+        return f"The recipe for {what} has never been built to its end, and may fail." if self.trial else None
 
     @property
     def need_names(self) -> list[str]:

@@ -109,6 +109,7 @@ class Facts:
     libtorch: tuple[Libtorch, ...]
     toolkits: dict[str, Toolkit]
     ptx_drivers: dict[str, str]
+    first_drivers: dict[str, str]
     last_drivers: dict[str, str]
     plug_ins: tuple[PlugIn, ...]
     elsewhere: tuple[Elsewhere, ...]

@@ -28,6 +28,7 @@ class Estimate:
     seconds: int
     memory_mb: int
     disk_mb: int
+    nvidia_download_mb: int = 0
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,14 @@ class NotRun:
     stand_in_tests: TestReport
 
 
+@dataclass(frozen=True)
+class CudaReport:
+    version: str
+    cudnn: str
+    gpus: tuple[str, ...]
+    evidence: str = "built, not run on a GPU"
+
+
 @dataclass(frozen=True, kw_only=True)
 class Report:
     format_version: int = 1
@@ -88,3 +97,4 @@ class Report:
     isolated: bool | None = None
     tests: TestReport | None = None
     not_run: NotRun | None = None
+    cuda: CudaReport | None = None

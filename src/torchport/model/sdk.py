@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from torchport.model.artifact import Artifacts
+from torchport.model.cuda import LockedCuda
 from torchport.model.machine import InstructionSet
 from torchport.model.target import Target
 from torchport.model.testbed import Testbed
@@ -24,6 +25,7 @@ class Sdk:
     tools: Artifacts
     sysroot: Artifacts
     testbed: Testbed
+    cuda: LockedCuda | None = None
 
     def __post_init__(self) -> None:
         if not self.toolchain.isalnum():

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from torchport.cross.cuda import Acceptance, require_licence
 from torchport.cross.helpers.enlist import Candidate, enlist
 from torchport.cross.installation import install
 from torchport.cross.machine import Machine
@@ -14,21 +15,19 @@ from torchport.errors import BuildError, InputError
 from torchport.events import Listener, Note, Step
 from torchport.model.batches import BatchFindings
 from torchport.model.lock import Lock, LockedRecipe
-from torchport.model.report import CheckResult, Report, TestReport
+from torchport.model.report import CheckResult, CudaReport, Report, TestReport
 from torchport.model.target import Target
 from torchport.pipeline.auditing import faults_in
 from torchport.sources.download import Downloader
-from torchport.sources.mirrors import Mirrors
 from torchport.stages import compile, fetch, output, preflight, stand_in, verify
 from torchport.stages.batches import check_batches
-from torchport.stages.lock.build import make_lock
+from torchport.stages.gpu_code import check_gpu_code
 from torchport.stages.lock.testbed import make_testbed
 from torchport.stages.pack.sdk import pack_sdk
 from torchport.stages.pack.wheels import pack_wheels
 from torchport.stages.plan.choose import make_plan
 from torchport.stages.plan.commands import install_command
 from torchport.stages.try_sdk import try_example
-from torchport.system.cache import Cache
 from torchport.system.files import prepare_folder
 
 
@@ -49,6 +48,7 @@ def build(
     helpers: Sequence[Candidate] = (),
     root: Path | None = None,
     as_typed: str = "TARGET",
+    accept_nvidia_licence: Acceptance = False,
 ) -> Report:
     """Reads only the lock, unless the tests are to run in the user's `root`.
 
@@ -57,7 +57,7 @@ def build(
     prepare_folder(out)
     workspace, cache = Workspace(locked, downloader), downloader.cache
     pending = _pending(workspace)
-    estimate = preflight.estimate(pending, jobs)
+    estimate = preflight.with_nvidias_share(preflight.estimate(pending, jobs), workspace)
     compiled_out = {each.recipe.name: each.recipe.compiled_out for each in locked.recipes if each.recipe.compiled_out}
     # No pip is too old for these wheels' tags.
     command = install_command(replace(locked.target, pip=None), locked.install, folder=out.resolve().name)
@@ -68,12 +68,21 @@ def build(
         command=command if locked.install else None,
         estimate=estimate,
         compiled_out=compiled_out,
+        cuda=CudaReport(cuda.release.version, cuda.release.cudnn, cuda.gpus) if (cuda := locked.cuda) else None,
     )
 
     if locked.instruction_set.trial and not stop_after:
         cache.listener(Note("PyTorch has never been built for this CPU, and may fail. Try --preflight first."))
     for caution in filter(None, (each.recipe.caution for each in pending)):
         cache.listener(Note(caution))
+    if locked.cuda:
+        if helpers:
+            raise InputError("--hosts cannot run nvcc on other machines.", "Build with CUDA on this one alone.")
+        cache.listener(Note(preflight.describe_cuda(locked.cuda)))
+    if pending and stop_after != "fetched":
+        cache.listener(Note(preflight.describe(estimate)))
+        preflight.check_disk(cache.root, preflight.disk_still_needed(workspace, pending))
+    require_licence(locked.cuda, downloader, accept_nvidia_licence)
     neighbour = stand_in.lock_of(locked)
     for each_lock in filter(None, (locked, neighbour)):
         fetch.fetch(each_lock, downloader)
@@ -88,9 +97,6 @@ def build(
     slots = estimate.jobs + (workspace.farm.slots if workspace.farm else 0)
     clock = compile.Clock(pending, slots, cache.listener)
     if pending or stop_after:
-        preflight.check_disk(cache.root, preflight.disk_still_needed(workspace, pending))
-        if pending:
-            cache.listener(Note(preflight.describe(estimate)))
         canaries = _preflight(workspace, machine, pending, estimate.jobs, clock)
         report = replace(report, reached="preflight", isolated=machine.isolated, tests=canaries)
         if stop_after:
@@ -114,7 +120,8 @@ def build(
 
     example = [check for archive in archives for check in try_example(archive, downloader)]
     if neighbour is None or root:
-        tests = verify.summarise(machine, [*_check(machine, delivered, workspace, estimate.jobs), *example])
+        checks = [*check_gpu_code(workspace), *_check(machine, delivered, workspace, estimate.jobs), *example]
+        tests = verify.summarise(machine, checks)
         return output.write(out, locked, replace(report, reached="tested", isolated=machine.isolated, tests=tests))
 
     cache.listener(Note(f"Building the bindings again for Python {neighbour.python.version}, to test with."))
@@ -134,7 +141,7 @@ def _pending(workspace: Workspace) -> list[LockedRecipe]:
 
 
 def _check(machine: Machine, wheels: Sequence[Path], workspace: Workspace, jobs: int) -> Iterable[CheckResult]:
-    if not wheels:
+    if not workspace.lock.install:
         return verify.run_canaries(machine)
     recipes = [each.recipe for each in workspace.lock.recipes]
     machine = install(machine, wheels, workspace.cache)
@@ -164,11 +171,11 @@ def _required(checks: list[CheckResult]) -> list[CheckResult]:
 
 
 def batches(
-    target: Target, wanted: str, files: Sequence[str] | None, cache: Cache, mirrors: Mirrors, jobs: int | None
+    locked: Lock, files: Sequence[str] | None, downloader: Downloader, jobs: int | None, accept: Acceptance
 ) -> BatchFindings:
-    workspace = Workspace(make_lock(target, wanted, cache, mirrors), Downloader(cache, mirrors))
-    main = workspace.lock.main
+    require_licence(locked.cuda, downloader, accept)
+    workspace, main = Workspace(locked, downloader), locked.main
     jobs = preflight.estimate([main], jobs).jobs
     for need in workspace.needed_by(main):
-        compile.compile_recipe(workspace, need, jobs, compile.Clock([need], jobs, cache.listener))
+        compile.compile_recipe(workspace, need, jobs, compile.Clock([need], jobs, downloader.cache.listener))
     return check_batches(workspace, main, files, jobs)

@@ -34,10 +34,13 @@ class Downloader:
     def _path(self, artifact: Artifact) -> Path:
         return self.cache.root / "downloads" / artifact.sha256[:32] / artifact.filename
 
+    def has(self, artifact: Artifact) -> bool:
+        return self._path(artifact).exists()
+
     def ensure(self, places: Sequence[Artifact]) -> Artifact:
         """Has one of `places` in the cache, and says which."""
         for place in places:
-            if self._path(place).exists():
+            if self.has(place):
                 return place
         self.cache.listener(Step(f"Downloading {places[0].filename}"))
         failures: list[str] = []

@@ -21,6 +21,7 @@ def fetch(lock: Lock, downloader: Downloader) -> None:
         testbed.sandbox,
         lock.tools,
         lock.sdk.host_packages if lock.sdk else (),
+        (*lock.cuda.host_compiler, *lock.cuda.nvidia_files) if lock.cuda else (),
     ]
     groups += [packages for locked in lock.recipes for packages in (locked.system_packages, locked.host_packages)]
     for artifacts in groups:

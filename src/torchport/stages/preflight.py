@@ -3,8 +3,11 @@
 import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
+from torchport.catalog.cuda import driver_for
+from torchport.cross.cuda import is_downloaded, toolkit_key
 from torchport.cross.disassembly import newer_instructions
 from torchport.cross.machine import PAYLOADS, Machine
 from torchport.cross.toolchain import Toolchain
@@ -12,6 +15,7 @@ from torchport.cross.workspace import Workspace
 from torchport.errors import BuildError
 from torchport.formats.elf import needed_by
 from torchport.formats.private_libraries import is_private
+from torchport.model.cuda import LockedCuda
 from torchport.model.lock import LockedRecipe
 from torchport.model.report import CheckResult, Estimate
 from torchport.system import host, process
@@ -33,16 +37,38 @@ def estimate(pending: Sequence[LockedRecipe], jobs: int | None) -> Estimate:
     )
 
 
-def describe(figures: Estimate) -> str:
+def with_nvidias_share(figures: Estimate, workspace: Workspace) -> Estimate:
+    if not (cuda := workspace.lock.cuda):
+        return figures
+    download_mb = 0 if is_downloaded(cuda, workspace.downloader) else cuda.release.download_mb
+    toolkit_mb = 0 if workspace.cache.has("cuda", toolkit_key(cuda)) else cuda.release.disk_mb
+    # Its wheels are also delivered, and unpacked for the audit or the tests.
+    copies_mb = cuda.release.download_mb + cuda.release.disk_mb if figures.seconds else 0
+    disk_mb = figures.disk_mb + download_mb + toolkit_mb + copies_mb
+    return replace(figures, disk_mb=disk_mb, nvidia_download_mb=download_mb)
+
+
+def describe_cuda(cuda: LockedCuda) -> str:
+    release = cuda.release
     return (
-        f"Estimate for {figures.jobs} jobs: {max(1, round(figures.seconds / 60))} minutes of compiling, "
+        f"Using CUDA {release.version}, GCC {release.gcc} and cuDNN {release.cudnn} for compute capability "
+        f"{' and '.join(cuda.gpus)}. The result needs driver {driver_for(release)} or later."
+    )
+
+
+def describe(figures: Estimate) -> str:
+    download = f"{figures.nvidia_download_mb / 1024:.1f} GB of NVIDIA's to download, "
+    return (
+        f"Estimate for {figures.jobs} jobs: {download if figures.nvidia_download_mb else ''}"
+        f"{max(1, round(figures.seconds / 60))} minutes of compiling, "
         f"up to {figures.memory_mb / 1024:.1f} GB of memory and {figures.disk_mb / 1024:.1f} GB of disk."
     )
 
 
 def disk_still_needed(workspace: Workspace, pending: Sequence[LockedRecipe]) -> int:
     """A build that resumes has taken some of its space already."""
-    return estimate([locked for locked in pending if not workspace.work_folder(locked).exists()], 1).disk_mb
+    unstarted = estimate([locked for locked in pending if not workspace.work_folder(locked).exists()], 1)
+    return with_nvidias_share(replace(estimate(pending, 1), disk_mb=unstarted.disk_mb), workspace).disk_mb
 
 
 def check_disk(folder: Path, needed_mb: int) -> None:

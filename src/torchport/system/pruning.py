@@ -28,6 +28,7 @@ PARTS = {
     "sources": Part("unedited sources, to compare --source with"),
     "kits": Part("the compiler, packed for --hosts"),
     "tools": Part("compilers and other host tools"),
+    "cuda": Part("NVIDIA's toolkits, unpacked"),
     "conda": Part("unpacked conda packages"),
     "roots": Part("unpacked systems, and copies of --root"),
     "python": Part("the targets' Python headers"),

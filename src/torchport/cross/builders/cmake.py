@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 from torchport.cross.builders import ninja
+from torchport.cross.cuda import for_cmake
 from torchport.cross.fastpath.apply import write_fast_graph
 from torchport.cross.job import Job, OnFraction
 from torchport.errors import BuildError
@@ -79,7 +80,8 @@ def check_expectations(job: Job) -> None:
 
 def toolchain_file(job: Job, cc: Path, cxx: Path) -> str:
     roots = [*job.needs.values(), *([job.system] if job.system else []), job.toolchain.sysroot, job.work]
-    settings = {
+    roots += [job.cuda.root] if job.cuda else []
+    settings: dict[str, object] = {
         "CMAKE_SYSTEM_NAME": "Linux",
         "CMAKE_SYSTEM_PROCESSOR": job.toolchain.isa.arch,
         "CMAKE_C_COMPILER": cc,
@@ -94,6 +96,15 @@ def toolchain_file(job: Job, cc: Path, cxx: Path) -> str:
         "CMAKE_FIND_ROOT_PATH_MODE_INCLUDE": "ONLY",
         "CMAKE_FIND_ROOT_PATH_MODE_PACKAGE": "ONLY",
     }
+    if job.cuda:
+        settings |= {
+            "CMAKE_CUDA_COMPILER": job.cuda.nvcc,
+            "CMAKE_CUDA_HOST_COMPILER": job.cuda_host_cxx,
+            "CMAKE_CUDA_COMPILER_LAUNCHER": job.toolchain.tool("ccache"),
+            "CMAKE_CUDA_ARCHITECTURES": for_cmake(job.cuda.gpus),
+            # The last two are for the older FindCUDA, which forgets them if they are options.
+            **dict.fromkeys(("CUDAToolkit_ROOT", "CUDA_TOOLKIT_ROOT_DIR", "CUDA_TOOLKIT_TARGET_DIR"), job.cuda.root),
+        }
     return _set(settings)
 
 

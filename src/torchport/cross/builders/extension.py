@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from torchport.cross.builders import ninja
+from torchport.cross.cuda import architectures
 from torchport.cross.job import Job, OnFraction
 from torchport.errors import BuildError
 from torchport.model.recipe import Extension
@@ -57,6 +58,8 @@ def _steps(job: Job, extension: Extension) -> str:
         command: Command
         if source.suffix == ".c":
             command = [job.cc, *(flag for flag in flags if not flag.startswith(_CXX_STANDARDS))]
+        elif source.suffix == ".cu":
+            command = _nvcc(job, flags)
         else:
             command = [job.cxx, "-std=c++17", *flags]
         text += f"build {objects[-1]}: compile {ninja.escaped(source)}\n  line = {_line(command)}\n"
@@ -66,6 +69,14 @@ def _steps(job: Job, extension: Extension) -> str:
         f"{text}build {ninja.escaped(path)}: link {' '.join(objects)}\n"
         f"  line = {_line([linker])}\n  libraries = {libraries}\n"
     )
+
+
+def _nvcc(job: Job, flags: list[str]) -> Command:
+    assert job.cuda
+    gpus = [f"-gencode=arch=compute_{each},code=sm_{each}" for each in architectures(job.cuda.gpus)]
+    spelled = [flag.replace("-isystem/", "-isystem=/").replace("-fPIC", "-Xcompiler=-fPIC") for flag in flags]
+    compiler: Command = [job.toolchain.tool("ccache"), job.cuda.nvcc, f"-ccbin={job.cuda_host_cxx}"]
+    return [*compiler, "-std=c++17", "--expt-relaxed-constexpr", *gpus, *spelled]
 
 
 def _sources(job: Job, extension: Extension) -> list[Path]:

@@ -26,7 +26,8 @@ def read_stored(folder: Path | None) -> StoredBatches | None:
 
 
 def checked_name(job: Job) -> str:
-    return f"{job.instruction_set_name}/{job.python.version}"
+    cuda = [job.cuda.release.version, *job.recipe.features] if job.cuda else []
+    return "/".join([job.instruction_set_name, job.python.version, *cuda])
 
 
 def checked_key(recipe: Recipe) -> str:
@@ -36,9 +37,15 @@ def checked_key(recipe: Recipe) -> str:
 def usable_batches(job: Job, stored: StoredBatches) -> list[Batch]:
     """Only what passed the check with these very sources, on this instruction set."""
     passed = [name for name, key in stored.checked.items() if key == checked_key(job.recipe)]
-    native = any(name.startswith(f"{job.instruction_set_name}/") for name in passed)
+    native = _without_python(checked_name(job)) in map(_without_python, passed)
     bindings = checked_name(job) in passed
-    return [batch for batch in stored.batches if (bindings if stored.groups[batch.group].uses_python else native)]
+    batches = stored.open_to(cuda=job.recipe.uses_cuda)
+    return [batch for batch in batches if (bindings if stored.groups[batch.group].uses_python else native)]
+
+
+def _without_python(name: str) -> list[str]:
+    instruction_set, _, *cuda = name.split("/")
+    return [instruction_set, *cuda]
 
 
 def steps_by_file(job: Job, graph: Graph) -> dict[str, Compile]:
@@ -74,7 +81,8 @@ def write_fast_graph(job: Job) -> str:
             needs = f"{header}.pch"
             flags = f"-include-pch {needs}"
             statements[needs] = compile_statement(members[0], needs, header, " ".join(PRECOMPILE_FLAGS))
-        source = f"fastpath/{batch.group}-{Path(batch.files[0]).stem}-{key_of(batch.files)[:6]}.cpp"
+        source = f"fastpath/{batch.group}-{Path(batch.files[0]).stem}-{key_of(batch.files)[:6]}"
+        source += ".cu" if members[0].is_cuda else ".cpp"
         write_if_changed(job.binary / source, batch_text([job.source / name for name in batch.files]))
         statements[source] = compile_statement(members[0], f"{source}.o", source, flags, needs)
         replacements |= {member.output: "" for member in members}

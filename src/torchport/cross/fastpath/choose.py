@@ -38,7 +38,7 @@ def group_of(file: str, target: str, rules: BatchRules) -> str | None:
     def matches(patterns: Sequence[str]) -> bool:
         return any(fnmatch.fnmatchcase(file, pattern) for pattern in patterns)
 
-    if matches(rules.alone) or not file.endswith((".cpp", ".cc")):
+    if matches(rules.alone) or not file.endswith((".cpp", ".cc", ".cu")):
         return None
     return next(
         (name for name, group in rules.groups.items() if target in group.targets and matches(group.files)),

@@ -8,13 +8,14 @@ from pathlib import Path
 from torchport.cross.fastpath.apply import checked_key, checked_name, steps_by_file, usable_batches
 from torchport.cross.fastpath.choose import choose_batches, defined_names, group_of, still_allowed
 from torchport.cross.fastpath.meaning import MeaningCheck, Member
-from torchport.cross.fastpath.scan import Scan, Scanner, compiler_for, generate_headers
+from torchport.cross.fastpath.scan import Scan, Scanner, compiler_for, generate_headers, readers_of
 from torchport.cross.job import Job
 from torchport.errors import InputError
 from torchport.events import Listener, Note, Step
 from torchport.formats.llvm_ir import mangled
 from torchport.formats.ninja import read_graph
 from torchport.model.batches import Batch, BatchRules, StoredBatches
+from torchport.model.recipe import CUDA
 from torchport.system import process
 from torchport.system.files import empty_folder, key_of
 
@@ -35,7 +36,10 @@ class BatchMaintainer:
         scratch = empty_folder(job.work / "tmp/check")
         one_of_each = {step.settings: file for file, step in self._steps.items()}
         self._checks = {
-            settings: MeaningCheck(self._compiler(file), job.binary, scratch, results, rules.constants)
+            settings: [
+                MeaningCheck(reader, job.binary, scratch, results, rules.constants)
+                for reader in readers_of(job, self._steps[file])
+            ]
             for settings, file in one_of_each.items()
         }
         self.compared = 0
@@ -69,13 +73,16 @@ class BatchMaintainer:
             pending, waiting = [], sorted(turned_away)
         batches = tuple(sorted(settled, key=lambda batch: (batch.group, batch.files)))
         # What other architectures showed holds only for the batches that they saw.
-        unchanged = [each.layout for each in batches] == [each.layout for each in stored.batches]
-        checked = {**(stored.checked if unchanged else {}), checked_name(self._job): checked_key(self._job.recipe)}
+        updated = replace(stored, batches=batches)
+        checked = {
+            name: key for name, key in stored.checked.items() if _layouts(stored, name) == _layouts(updated, name)
+        }
+        checked[checked_name(self._job)] = checked_key(self._job.recipe)
         left_alone = dict(sorted({**stored.left_alone, **turned_away}.items()))
         return StoredBatches(self._rules.groups, checked, batches, left_alone)
 
     def _is_built(self, batch: Batch) -> bool:
-        return all(file in self._steps for file in batch.files)
+        return all(file in self._steps for file in batch.files) and (self._job.recipe.uses_cuda or not batch.cuda_only)
 
     def _new_batches(self, files: Sequence[str], divisor: int) -> list[Batch]:
         alike: dict[tuple[str, tuple[str, ...]], dict[str, str]] = {}
@@ -83,15 +90,16 @@ class BatchMaintainer:
             alike.setdefault((self._group(file), self._steps[file].settings), {})[file] = self._code(file)
         sharing = [(self._group(file), self._steps[file].settings) for file in self._files]
         return [
-            Batch(group, tuple(chosen))
+            Batch(group, tuple(chosen), cuda_only=self._job.recipe.uses_cuda)
             for (group, settings), code in alike.items()
             # A precompiled header does not pay for a few files with flags of their own.
             if sharing.count((group, settings)) > 3
-            for chosen in choose_batches(code, self._most_files(group, divisor), self._rules.max_kb)
+            for chosen in choose_batches(code, self._most_files(next(iter(code)), divisor), self._rules.max_kb)
         ]
 
-    def _most_files(self, group: str, divisor: int) -> int:
-        return 1 if self._rules.groups[group].one_by_one else max(1, self._rules.max_files // divisor)
+    def _most_files(self, member: str, divisor: int) -> int:
+        most = self._rules.max_cuda_files if self._steps[member].is_cuda else self._rules.max_files
+        return 1 if self._rules.groups[self._group(member)].one_by_one else max(1, most // divisor)
 
     def _settle(self, batch: Batch) -> tuple[Batch, dict[str, str]]:
         """Drops files until the rest pass."""
@@ -110,7 +118,7 @@ class BatchMaintainer:
             for file, problem in problems.items():
                 self._listener(Note(f"{file} leaves its batch: {problem[:600]}"))
             dropped |= problems
-            batch = Batch(batch.group, tuple(file for file in batch.files if file not in problems))
+            batch = replace(batch, files=tuple(file for file in batch.files if file not in problems), passed=())
         return batch, dropped
 
     def _doubtful(self, batch: Batch) -> list[str]:
@@ -124,10 +132,13 @@ class BatchMaintainer:
 
     def _problems(self, batch: Batch, compare: Sequence[str]) -> dict[str, str]:
         self.compared += len(compare)
-        check = self._checks[self._steps[batch.files[0]].settings]
         members = {file: self._member(file) for file in batch.files}
         precompile = self._rules.groups[batch.group].precompile
-        problems = check.problems(list(members.values()), precompile, [members[file] for file in compare])
+        problems: dict[Path, str] = {}
+        for check in self._checks[self._steps[batch.files[0]].settings]:
+            problems = problems or check.problems(
+                list(members.values()), precompile, [members[file] for file in compare]
+            )
         return {str(path.relative_to(self._job.source)): self._readable(why) for path, why in problems.items()}
 
     def _readable(self, problem: str) -> str:
@@ -175,3 +186,8 @@ class BatchMaintainer:
 
     def _code(self, file: str) -> str:
         return (self._job.source / file).read_text(errors="replace")
+
+
+def _layouts(stored: StoredBatches, checked: str) -> list[object]:
+    """Of the batches that are open to the configuration of that name."""
+    return [batch.layout for batch in stored.open_to(cuda=CUDA in checked.split("/"))]

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from torchport.cross.fastpath.apply import PRECOMPILE_FLAGS, batch_text, header_text
+from torchport.cross.fastpath.scan import reads_cuda
 from torchport.cross.log import first_error
 from torchport.errors import BuildError
 from torchport.formats.llvm_ir import Definition, read_definitions
@@ -121,7 +122,9 @@ class MeaningCheck:
                 source = self._scratch / f"{key_of(self._compiler, headers)}.hpp"
                 source.write_text(header_text(headers))
                 output = source.with_suffix(".pch")
-                command: process.Command = [*self._compiler, *PRECOMPILE_FLAGS, "-c", source, "-o", output]
+                # clang has no language for a CUDA header.
+                cuda = ("-x", "cuda", "-S", "-emit-llvm", "-Xclang", "-emit-pch") if reads_cuda(self._compiler) else ()
+                command: process.Command = [*self._compiler, *PRECOMPILE_FLAGS, *cuda, "-c", source, "-o", output]
                 finished = process.run(command, cwd=self._cwd)
                 self._headers[headers] = finished.output if finished.status else output
             return self._headers[headers]

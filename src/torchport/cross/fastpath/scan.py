@@ -1,6 +1,7 @@
 """What the preprocessor makes of a file: its headers, and which of its conditional code is live."""
 
 import functools
+import itertools
 import json
 import os
 import re
@@ -10,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from torchport.cross.builders import ninja
+from torchport.cross.cuda import architectures
 from torchport.cross.job import Job
 from torchport.errors import BuildError
 from torchport.formats.ninja import Compile
@@ -33,7 +35,28 @@ def generate_headers(job: Job, steps: Sequence[Compile]) -> None:
 
 
 def compiler_for(job: Job, step: Compile) -> list[str]:
-    return [*job.toolchain.compiler("clang++", job.work), *step.flags]
+    return readers_of(job, step)[0]
+
+
+def readers_of(job: Job, step: Compile) -> list[list[str]]:
+    """A clang for each way in which its file is compiled: CUDA for the host, and the oldest and newest GPU."""
+    clang = job.toolchain.compiler("clang++", job.work)
+    if not step.is_cuda:
+        return [[*clang, *step.flags]]
+    assert job.cuda
+    oldest, *_, newest = architectures(job.cuda.release.gpus)
+    flags = [
+        word
+        for before, word in itertools.pairwise(["", *step.flags])
+        if before == "-isystem" or word.startswith(("-D", "-U", "-I", "-isystem", "-std="))
+    ]
+    cuda = [*clang, *flags, "-x", "cuda", f"--cuda-path={job.cuda.root}"]
+    sides = [("host", oldest), ("device", oldest), ("device", newest)]
+    return [[*cuda, f"--cuda-{side}-only", f"--cuda-gpu-arch=sm_{gpu}"] for side, gpu in sides]
+
+
+def reads_cuda(compiler: Sequence[str]) -> bool:
+    return "cuda" in compiler
 
 
 class Scanner:
@@ -51,7 +74,10 @@ class Scanner:
             if contents == self._contents(headers):
                 return Scan(frozenset(headers), key_of(live_lines, contents))
         output = saved.with_suffix(f".{threading.get_ident()}.ii")
-        finished = process.run([*compiler, "-w", "-E", "-fdirectives-only", "-x", "c++", file, "-o", output], cwd=cwd)
+        language = "cuda" if reads_cuda(compiler) else "c++"
+        finished = process.run(
+            [*compiler, "-w", "-E", "-fdirectives-only", "-x", language, file, "-o", output], cwd=cwd
+        )
         if finished.status:
             raise BuildError(f"{file} does not preprocess:\n{finished.output[:1500]}", "Make it build first.")
         parts = _MARKER.split(output.read_text(errors="replace"))

@@ -37,7 +37,10 @@ for kept in REQUEST["keeps"]:
 
 def libraries() -> List[str]:
     paths = (os.path.join(parent, name) for parent, _, names in os.walk(SITE) for name in names)
-    return sorted(path for path in paths if re.search(r"\.so(\.\d+)*$", path))
+    # NVIDIA's find each other only when they are loaded through torch's.
+    return sorted(
+        path for path in paths if re.search(r"\.so(\.\d+)*$", path) and not path.startswith(SITE + "/nvidia/")
+    )
 
 
 def check_every_library_finds_what_it_needs() -> None:

@@ -1,7 +1,11 @@
 """Faults in parts that PyTorch 1 does not have."""
 
 import cmath
+import os
 import platform
+import subprocess
+import sys
+import time
 import unittest
 
 import torch
@@ -69,3 +73,31 @@ def check_a_transformer_skips_padding_in_inference() -> None:
         nested = encoder(words, src_key_padding_mask=padding)
     assert not nested[padding].any(), "it did not use nested tensors"
     assert torch.allclose(nested[~padding], encoder(words, src_key_padding_mask=padding)[~padding], atol=1e-4)
+
+
+def require_x86() -> None:
+    if platform.machine() != "x86_64":
+        raise unittest.SkipTest("only x86 builds have that patch")
+
+
+def check_the_default_threads_fit_the_cores_allowed() -> None:
+    require_x86()
+    script = "import os; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]); import torch"
+    env = {name: value for name, value in os.environ.items() if not name.endswith("_NUM_THREADS")}
+    assert (
+        subprocess.check_output([sys.executable, "-c", script + "; print(torch.get_num_threads())"], env=env) == b"1\n"
+    )
+
+
+def check_set_num_threads_reaches_blas() -> None:
+    require_x86()
+    matrix, before = torch.ones(400, 400), torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        own, everyones = time.thread_time(), time.process_time()
+        for _ in range(20):
+            matrix @ matrix
+        share = (time.thread_time() - own) / (time.process_time() - everyones)
+    finally:
+        torch.set_num_threads(before)
+    assert share > 0.8, "other threads did {:.0%} of the work".format(1 - share)

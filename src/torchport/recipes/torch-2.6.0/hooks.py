@@ -35,6 +35,8 @@ def before_configure(job: Job) -> None:
 def after_install(job: Job, prefix: Path) -> None:
     """What setup.py adds to CMake's results."""
     _install_libtorch(job.work / "install", prefix / "site/torch")
+    if job.cuda:
+        _install_cuda(job, job.work / "install", prefix / "site/torch")
     if job.recipe.wheel:
         _install_bindings(job, job.work / "install", prefix / "site")
 
@@ -51,6 +53,16 @@ def _install_libtorch(installed: Path, torch: Path) -> None:
         shutil.copytree(installed / "share/cmake" / name, torch / "share/cmake" / name)
     aten = torch / "share/cmake/ATen/ATenConfig.cmake"
     write_if_changed(aten, aten.read_text().replace(str(installed), "${CMAKE_CURRENT_LIST_DIR}/../../.."))
+
+
+def _install_cuda(job: Job, installed: Path, torch: Path) -> None:
+    assert job.cuda
+    for name in ("c10_cuda", "torch_cuda", "torch_cuda_linalg"):
+        copy_file(installed / f"lib/lib{name}.so", torch / f"lib/lib{name}.so")
+    # cuDNN 8 opens libnvrtc.so, which NVIDIA's wheel lacks. The loader takes a loaded library of that soname for it.
+    alias = torch / "lib/libtorch_nvrtc_alias.so"
+    job.run([job.cc, "-shared", "-Wl,-soname,libnvrtc.so", job.cuda.root / "lib64/libnvrtc.so", "-o", alias])
+    job.run(["patchelf", "--add-needed", alias.name, torch / "lib/libtorch_cuda.so"])
 
 
 def _install_bindings(job: Job, installed: Path, site: Path) -> None:

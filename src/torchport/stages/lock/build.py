@@ -8,8 +8,11 @@ from packaging.requirements import Requirement
 from torchport.catalog import data
 from torchport.catalog.buildable import python_version, suite_of
 from torchport.catalog.cpus import emulation_of
+from torchport.catalog.cuda import capabilities_of
 from torchport.catalog.stack import sdk_of, stack_for, stack_for_sdk
+from torchport.errors import InputError
 from torchport.model.artifact import Artifacts
+from torchport.model.cuda import CudaRelease, LockedCuda
 from torchport.model.lock import Lock, LockedRecipe, LockedSdk, TargetPython
 from torchport.model.machine import InstructionSet
 from torchport.model.recipe import Recipe
@@ -31,9 +34,14 @@ def make_lock(
     *,
     wheels: bool = True,
     sdk: bool = False,
+    fused_attention: bool = False,
 ) -> Lock:
     """`wanted` is a requirement, such as `torch` or `torch==X.Y.*`."""
-    stack = stack_for(target, wanted, extras) if wheels else stack_for_sdk(target, wanted)
+    if wheels:
+        stack = stack_for(target, wanted, extras, fused_attention=fused_attention)
+    else:
+        stack = stack_for_sdk(target, wanted, fused_attention=fused_attention)
+    cuda = _locked_cuda(stack.cuda, target, cache) if stack.cuda else None
     main = next(recipe for recipe in stack.recipes if recipe.name == Requirement(wanted).name)
     sdk_needs = sdk_of(main).host_needs if sdk else ()
     python = python_version(target) if wheels else stack.debian.python
@@ -75,7 +83,15 @@ def make_lock(
             wheels=stack.wheels,
             stand_in=None if stack.runs else target_python(stack.debian.python),
             sdk=LockedSdk(main.name, conda.resolve(cache, machine, sdk_needs)) if sdk else None,
+            cuda=cuda,
         )
+
+
+def _locked_cuda(release: CudaRelease, target: Target, cache: Cache) -> LockedCuda:
+    if (machine := host.conda_platform()) != "linux-64":
+        raise InputError("NVIDIA's compiler for that target runs only on x86-64.", "Build on an x86-64 machine.")
+    specs = [spec.format(gcc=release.gcc, glibc=release.glibc) for spec in data.platform().cuda_host_compiler]
+    return LockedCuda(release, capabilities_of(target), conda.resolve(cache, machine, specs))
 
 
 def _sysroot_of(isa: InstructionSet, debian: DebianIndex, cache: Cache) -> tuple[Artifacts, Artifacts]:

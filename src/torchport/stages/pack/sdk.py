@@ -44,6 +44,7 @@ def _example_of(locked: LockedRecipe) -> dict[str, Path]:
     if (folder := recipe_folders().get(locked.recipe.label)) is None:
         raise BuildError(f"This torchport has no example for {locked.recipe.label}.", "Use the one that locked it.")
     files = [path for path in files_under(folder / "example") if "__pycache__" not in path.parts]
+    files = [path for path in files if locked.recipe.uses_cuda or path.suffix != ".cu"]
     return {str(path.relative_to(folder)): path for path in files}
 
 
@@ -54,7 +55,7 @@ def _pack(workspace: Workspace, locked: LockedRecipe, record: Sdk, folder: Path)
     top, built = folder / recipe.sdk.name, workspace.prefix(recipe.name) / "site" / recipe.name
     for name in recipe.sdk.take:
         (shutil.copytree if (built / name).is_dir() else copy_file)(built / name, top / name)
-    bundled = make_standalone(workspace, locked, top, Path("lib"), top / "licences")
+    bundled = make_standalone(workspace, locked, top, Path("lib"), top / "licences", nvidia=Path(".."))
     for name, path in _example_of(locked).items():
         copy_file(path, top / name)
     if recipe.sdk.prepare:
@@ -63,7 +64,8 @@ def _pack(workspace: Workspace, locked: LockedRecipe, record: Sdk, folder: Path)
         process.output_of([host / "bin" / program, *words], cwd=top / "example")
     write_if_changed(top / "toolchain.cmake", toolchain_file(record))
     write_if_changed(top / SDK_NAME, to_json(record))
-    archive = folder / f"{recipe.sdk.name}-{recipe.version}-{lock.instruction_set_name}.tar.gz"
+    cuda = f"-cu{lock.cuda.release.version.replace('.', '')}" if lock.cuda else ""
+    archive = folder / f"{recipe.sdk.name}-{recipe.version}-{lock.instruction_set_name}{cuda}.tar.gz"
     write_tar(top, archive)
     write_if_changed(folder / "packed.json", to_json(PackedWheel(archive.name, sha256_of(archive), bundled)))
     remove(top)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from torchport.cross.bundling import bundle_libraries, libraries_in
 from torchport.cross.conda_system import licences_of
+from torchport.cross.cuda import Toolkit
 from torchport.cross.toolchain import Toolchain
 from torchport.cross.workspace import Workspace
 from torchport.formats.archives import file_names_in_deb
@@ -14,20 +15,27 @@ from torchport.system.files import copy_file
 
 
 def make_standalone(
-    workspace: Workspace, locked: LockedRecipe, files: Path, bundle: Path, licences: Path
+    workspace: Workspace, locked: LockedRecipe, files: Path, bundle: Path, licences: Path, nvidia: Path = Path()
 ) -> tuple[str, ...]:
-    """Returns the names of the libraries that it copied into `files / bundle`."""
+    """Returns the names of the libraries that it copied into `files / bundle`.
+
+    NVIDIA's are never copied. `nvidia` is where its wheels will be installed, as seen from `files`.
+    """
     recipe, lock = locked.recipe, workspace.lock
     toolchain = Toolchain.unpack(lock, workspace.downloader)
     shutil.copytree(workspace.prefix(recipe.name) / "licences", licences)
     needs = {name: workspace.prefix(name) for name in recipe.need_names}
     roots = [toolchain.system_root(locked.system_packages, workspace.downloader), toolchain.sysroot]
+    beside = {name: path for need in needs.values() for name, path in libraries_in(need / "site").items()}
+    if lock.cuda:
+        toolkit = Toolkit.unpack(lock.cuda, workspace.downloader)
+        beside |= {name: nvidia / path for name, path in toolkit.libraries().items()}
     originals = bundle_libraries(
         files,
         bundle,
         toolchain,
         system_libraries=lock.system_libraries,
-        installed_beside={name: path for need in needs.values() for name, path in libraries_in(need / "site").items()},
+        installed_beside=beside,
         search=[
             *(prefix / "lib" for prefix in needs.values()),
             *(libraries for root in roots for libraries in toolchain.library_folders(root)),

@@ -35,6 +35,8 @@ def advice_on(
         found = newest_official(changed, versions)
         return found if found and (plan.action != "install" or is_older(plan.torch, found)) else None
 
+    if "hypervisor" in (target.cpu.features or ()) and target.lacks("avx"):
+        yield "This virtual machine hides the CPU's AVX. Set its CPU type to `host` before you try anything else."
     if any(fault.code == "illegal-instruction" for fault in cautions) and (
         build := _newest_build(target, versions, as_typed)
     ):
@@ -45,8 +47,6 @@ def advice_on(
         yield "This CPU can run a 64-bit system, which has official wheels" + (
             f": torch {gives}, with no build." if gives else "."
         )
-    if "hypervisor" in (target.cpu.features or ()) and target.lacks("avx"):
-        yield "This virtual machine hides the CPU's AVX. Set its CPU type to `host` before you try anything else."
     system = data.systems()[target.system] if target.system else None
     for python in reversed(system.other_pythons) if system and not sdk else ():
         if is_older(target.python, python) and (gives := better(with_python(target, python))):

@@ -22,12 +22,15 @@ def build_plan(version: str, target: Target, sdk: bool, as_typed: str) -> Plan |
         return [Reason("no-wheel", error.message.rstrip("."))]
     if data.instruction_sets()[stack.instruction_set].trial:
         return [Reason("no-wheel", "torchport has never built the whole of PyTorch for this CPU")]
+    if stack.cuda and any(recipe.trial for recipe in stack.recipes):
+        return [Reason("no-wheel", "torchport has never built the whole of PyTorch with CUDA")]
     shown = {recipe.name: f"{recipe.name}=={recipe.version}" for recipe in stack.recipes}
     shown |= {name: requirement for name, (_, requirement) in kept_packages(target).items() if not sdk}
     cautions = tuple(recipe.caution for recipe in stack.recipes if recipe.caution)
     return Plan(
         action="build",
         torch=version,
+        cuda=stack.cuda.version if stack.cuda else None,
         cxx11_abi=True,
         requirements=tuple(shown[name] for name in ("torch", "torchvision", "numpy", "pillow") if name in shown),
         command=f"torchport build {as_typed} --torch {version}{' --sdk-only' if sdk else ''} --out dist",

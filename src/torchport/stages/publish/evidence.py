@@ -24,6 +24,11 @@ _BUILD_AGAIN = "Run its `torchport build` again, which reuses what was compiled.
 
 def read_build(folder: Path, listener: Listener) -> tuple[SiteBuild, Target]:
     report, lock = _read_records(folder)
+    if lock.cuda:
+        raise InputError(
+            f"The build in {folder} has CUDA, and an index cannot tell its wheels from those for the CPU.",
+            "Share the folder itself.",
+        )
     if error := next((each for each in report.findings if each.severity == "error"), None):
         raise InputError(
             f"The build in {folder} failed its audit: {error.file}: {error.message}.",

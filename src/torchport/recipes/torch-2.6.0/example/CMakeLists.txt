@@ -14,3 +14,14 @@ endforeach()
 
 add_test(NAME train COMMAND train)
 add_test(NAME run_model COMMAND run_model "${PROJECT_SOURCE_DIR}/model.pt")
+
+# Only an SDK with CUDA has this file.
+if(EXISTS "${PROJECT_SOURCE_DIR}/own_kernel.cu")
+  enable_language(CUDA)
+  add_executable(own_kernel own_kernel.cu)
+  target_compile_features(own_kernel PRIVATE cuda_std_17)
+  target_link_libraries(own_kernel PRIVATE ${TORCH_LIBRARIES})
+  set_target_properties(own_kernel PROPERTIES BUILD_RPATH "$ORIGIN/${libraries}" CUDA_RUNTIME_LIBRARY Shared)
+  add_test(NAME own_kernel COMMAND own_kernel)
+  set_tests_properties(own_kernel PROPERTIES SKIP_REGULAR_EXPRESSION "There is no GPU")
+endif()

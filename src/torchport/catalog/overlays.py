@@ -1,0 +1,54 @@
+"""A recipe as it is for one instruction set and some features."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from torchport.model.recipe import Cost, Extension, Overlay, Recipe
+
+
+def with_overlays(recipe: Recipe, instruction_set: str, features: Sequence[str]) -> Recipe:
+    """In that order. Those that it lacks change nothing."""
+    own = tuple(name for name in features if name in recipe.overlays)
+    for name in (instruction_set, *own):
+        recipe = _with(recipe, recipe.overlays.get(name, Overlay()))
+    return replace(recipe, overlays={}, features=own)
+
+
+def _with(recipe: Recipe, overlay: Overlay) -> Recipe:
+    sdk = recipe.sdk
+    return replace(
+        recipe,
+        options=recipe.options | overlay.options,
+        patches=recipe.patches | overlay.patches,
+        compiled_out=tuple(each for each in recipe.compiled_out if each not in overlay.compiled_in)
+        + overlay.compiled_out,
+        fragile=tuple(file for file in recipe.fragile if file not in overlay.not_compiled) + overlay.fragile,
+        python=overlay.python or recipe.python,
+        sources=recipe.sources + overlay.sources,
+        targets=recipe.targets + overlay.targets,
+        expect=recipe.expect | {file: recipe.expect.get(file, ()) + lines for file, lines in overlay.expect.items()},
+        extensions=tuple(_extended(each, overlay.extensions) for each in recipe.extensions),
+        licences=recipe.licences + overlay.licences,
+        sdk=sdk and replace(sdk, targets=sdk.targets + overlay.sdk_targets, take=sdk.take + overlay.sdk_take),
+        cost=_total(recipe.cost, overlay.cost) if overlay.cost else recipe.cost,
+        trial=recipe.trial or overlay.trial,
+    )
+
+
+def _extended(extension: Extension, additions: Sequence[Extension]) -> Extension:
+    for more in (each for each in additions if each.path == extension.path):
+        extension = Extension(
+            extension.path, extension.sources + more.sources, extension.flags + more.flags, extension.link + more.link
+        )
+    return extension
+
+
+def _total(cost: Cost, more: Cost) -> Cost:
+    return Cost(
+        cpu_s=cost.cpu_s + more.cpu_s,
+        job_mb=max(cost.job_mb, more.job_mb),
+        disk_mb=cost.disk_mb + more.disk_mb,
+        steps=cost.steps + more.steps,
+        # The first pattern that matches counts.
+        weights=more.weights | cost.weights | more.weights,
+    )
