@@ -39,10 +39,12 @@ def emulation_of(cpu_name: str, arch: str, cores: int, *, for_conda: bool = Fals
     features = [feature for feature in mode.features if feature not in mode.not_emulated]
     lines = {"flags" if arch == "x86_64" else "Features": " ".join(features), **model.cpuinfo}
     block = "".join(f"{key}\t: {value}\n" for key, value in lines.items())
+    # Without this, PyTorch takes all of an x86's processors for one core.
+    place = "apicid\t: {0}\n" if arch == "x86_64" else ""
     canaries = data.canaries(arch)
     return Emulation(
         model=mode.qemu,
-        cpuinfo="".join(f"processor\t: {core}\n{block}\n" for core in range(cores)),
+        cpuinfo="".join(f"processor\t: {core}\n{place.format(core)}{block}\n" for core in range(cores)),
         cores=cores,
         has={feature: code for feature, code in canaries.items() if feature in features},
         lacks={feature: code for feature, code in canaries.items() if feature not in features},

@@ -77,7 +77,7 @@ def check_a_transformer_skips_padding_in_inference() -> None:
 
 def require_x86() -> None:
     if platform.machine() != "x86_64":
-        raise unittest.SkipTest("only x86 builds have that patch")
+        raise unittest.SkipTest("it is for x86 builds")
 
 
 def check_the_default_threads_fit_the_cores_allowed() -> None:
@@ -101,3 +101,13 @@ def check_set_num_threads_reaches_blas() -> None:
     finally:
         torch.set_num_threads(before)
     assert share > 0.8, "other threads did {:.0%} of the work".format(1 - share)
+
+
+def check_an_x86_gets_the_kernels_of_its_cpu() -> None:
+    require_x86()
+    with open("/proc/cpuinfo") as file:
+        flags = set(file.read().split())
+    best = (
+        "AVX512" if {"avx512vl", "avx512bw", "avx512dq"} <= flags else "AVX2" if {"avx2", "fma"} <= flags else "NO AVX"
+    )
+    assert torch.backends.cpu.get_cpu_capability() == best

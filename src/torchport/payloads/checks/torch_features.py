@@ -2,6 +2,8 @@
 
 import json
 import os
+import platform
+import re
 import subprocess
 import sys
 import time
@@ -32,8 +34,17 @@ def ticks_by_thread() -> Dict[str, int]:
     return ticks
 
 
+def default_threads() -> int:
+    """One for each core. On x86, hyperthreads do not count, nor do more than the process may use."""
+    if platform.machine() != "x86_64":
+        return os.cpu_count() or 1
+    with open("/proc/cpuinfo") as file:
+        places = re.findall(r"^physical id\s*: (\d+).*?^core id\s*: (\d+)", file.read(), re.M | re.S)
+    return min(len(set(places)) or os.cpu_count() or 1, len(os.sched_getaffinity(0)))
+
+
 def check_an_operator_uses_several_threads() -> None:
-    assert torch.get_num_threads() == os.cpu_count(), (torch.get_num_threads(), os.cpu_count())
+    assert torch.get_num_threads() == default_threads(), (torch.get_num_threads(), default_threads())
     torch.set_num_threads(2)
     x, before, start = torch.rand(1 << 18), ticks_by_thread(), time.process_time()
     while time.process_time() - start < 1:
