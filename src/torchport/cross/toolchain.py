@@ -16,8 +16,8 @@ from torchport.system.process import shell_line
 
 # From version 18 clang mangles some templates unlike GCC, and GCC-built extensions would not link.
 _COMPATIBILITY = ("-fclang-abi-compat=17",)
-# clang chases pointers through a gigabyte of heap, which is faster in huge pages. glibc before 2.35 ignores this.
-_HUGE_PAGES = "GLIBC_TUNABLES=glibc.malloc.hugetlb=1"
+# A compiler chases pointers through a gigabyte of heap, which is faster in huge pages. glibc before 2.35 ignores this.
+HUGE_PAGES = "GLIBC_TUNABLES=glibc.malloc.hugetlb=1"
 
 
 def toolchain_key(lock: Lock) -> str:
@@ -81,7 +81,7 @@ class Toolchain:
         """`cc` and `c++` as single words, which every build system accepts."""
         for name, driver in (("cc", "clang"), ("c++", "clang++")):
             line = shell_line([self.tool("ccache"), *self.compiler(driver, work)])
-            script = f'#!/bin/sh\nexport {_HUGE_PAGES}\nexec {line} "$@"\n'
+            script = f'#!/bin/sh\nexport {HUGE_PAGES}\nexec {line} "$@"\n'
             write_if_changed(work / "bin" / name, script, executable=True)
 
     def environment(self) -> dict[str, str]:

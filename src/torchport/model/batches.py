@@ -26,7 +26,7 @@ class BatchRules:
     baselines: tuple[str, ...] = ()
     """Headers that the check may precompile for files that include them anyway."""
     harmless_macros: tuple[str, ...] = ()
-    """Macros that only police includes."""
+    """Macros that only police includes, or that nothing reads on Linux."""
     constants: tuple[str, ...] = ()
     """Static variables of headers that never change once set, so that files may share them."""
     max_files: int = 16

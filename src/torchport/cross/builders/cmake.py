@@ -8,6 +8,7 @@ from torchport.cross.builders import ninja
 from torchport.cross.cuda import for_cmake
 from torchport.cross.fastpath.apply import write_fast_graph
 from torchport.cross.job import Job, OnFraction
+from torchport.cross.toolchain import HUGE_PAGES
 from torchport.errors import BuildError
 from torchport.formats.ninja import read_graph
 from torchport.system.files import empty_folder, write_if_changed
@@ -100,7 +101,7 @@ def toolchain_file(job: Job, cc: Path, cxx: Path) -> str:
         settings |= {
             "CMAKE_CUDA_COMPILER": job.cuda.nvcc,
             "CMAKE_CUDA_HOST_COMPILER": job.cuda_host_cxx,
-            "CMAKE_CUDA_COMPILER_LAUNCHER": job.toolchain.tool("ccache"),
+            "CMAKE_CUDA_COMPILER_LAUNCHER": f"env;{HUGE_PAGES};{job.toolchain.tool('ccache')}",
             "CMAKE_CUDA_ARCHITECTURES": for_cmake(job.cuda.gpus),
             # The last two are for the older FindCUDA, which forgets them if they are options.
             **dict.fromkeys(("CUDAToolkit_ROOT", "CUDA_TOOLKIT_ROOT_DIR", "CUDA_TOOLKIT_TARGET_DIR"), job.cuda.root),

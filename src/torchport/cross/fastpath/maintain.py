@@ -122,8 +122,11 @@ class BatchMaintainer:
         return batch, dropped
 
     def _doubtful(self, batch: Batch) -> list[str]:
-        """The files whose live code is new, and those that use a name which one of them defines."""
         changed = [file for file in batch.files if self._signature(batch, file) not in batch.passed]
+        return self._reached_by(changed, batch)
+
+    def _reached_by(self, changed: Sequence[str], batch: Batch) -> list[str]:
+        """Those files, and the batch's others that use a name which one of them defines."""
         names = set().union(*(defined_names(self._code(file)) for file in changed))
         return [file for file in batch.files if file in changed or names & set(re.findall(r"\w+", self._code(file)))]
 
@@ -135,10 +138,12 @@ class BatchMaintainer:
         members = {file: self._member(file) for file in batch.files}
         precompile = self._rules.groups[batch.group].precompile
         problems: dict[Path, str] = {}
-        for check in self._checks[self._steps[batch.files[0]].settings]:
-            problems = problems or check.problems(
-                list(members.values()), precompile, [members[file] for file in compare]
-            )
+        # The third reading is for the newest GPU, which only a file that asks for the GPU can tell from the oldest.
+        by_gpu = self._reached_by([file for file in batch.files if "__CUDA_ARCH__" in self._code(file)], batch)
+        readings = (compare, compare, [file for file in compare if file in by_gpu])
+        for check, files in zip(self._checks[self._steps[batch.files[0]].settings], readings, strict=False):
+            if files and not problems:
+                problems = check.problems(list(members.values()), precompile, [members[file] for file in files])
         return {str(path.relative_to(self._job.source)): self._readable(why) for path, why in problems.items()}
 
     def _readable(self, problem: str) -> str:
