@@ -35,7 +35,8 @@ def plain_lines() -> Listener:
     def show(event: Event) -> None:
         nonlocal last
         if not isinstance(event, Progress):
-            print(event.title if isinstance(event, Step) else event.text, file=sys.stderr, flush=True)
+            # In one write, since threads report too.
+            sys.stderr.write(f"{event.title if isinstance(event, Step) else event.text}\n")
         elif time.monotonic() - last >= _LINE_EVERY_S:
             last = time.monotonic()
             print(f"  {event.fraction:.0%}, {time_left(event.seconds_left)}", file=sys.stderr, flush=True)

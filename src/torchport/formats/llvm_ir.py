@@ -20,6 +20,8 @@ _CLEANUP = re.compile(
     r"D[012](B\w+)?Ev$|^_ZdlPv|^_ZdaPv|^llvm\.|^__clang_call_terminate$|^_ZSt8_Destroy"
     r"|^__cxa_(free_exception|guard_abort|begin_catch|end_catch|rethrow)"
 )
+# For CUDA, clang's <algorithm> adds twins of std::min and std::max with this attribute. nvcc has no such twins.
+_TWIN = "Ua9enable_ifILb1EE"
 _PATH = re.compile(r"/[\w.+-]+(?:/+[\w.+-]+)+")
 
 
@@ -35,6 +37,7 @@ class Definition:
 
 
 def read_definitions(text: str) -> list[Definition]:
+    text = text.replace(_TWIN, "")
     functions = _FUNCTION.findall(text)
     variables = [each for each in _VARIABLE.findall(text) if not re.match("extern", each[1])]
     literals = {name: value for name, linkage, _, value in variables if linkage.startswith("private")}

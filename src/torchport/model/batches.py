@@ -1,6 +1,8 @@
 """The fast path of a recipe: which files share a precompiled header and a compiler run."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+
+from torchport.model.recipe import CUDA
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,16 @@ class StoredBatches:
 
     def open_to(self, *, cuda: bool) -> list[Batch]:
         return [batch for batch in self.batches if cuda or not batch.cuda_only]
+
+    def with_batches(self, batches: tuple[Batch, ...]) -> "StoredBatches":
+        """A configuration's check holds only while the batches that are open to it stay the same."""
+        updated = replace(self, batches=batches)
+
+        def layouts(stored: StoredBatches, name: str) -> list[object]:
+            return [batch.layout for batch in stored.open_to(cuda=CUDA in name.split("/"))]
+
+        checked = {name: key for name, key in self.checked.items() if layouts(self, name) == layouts(updated, name)}
+        return replace(updated, checked=checked)
 
     def precompiled_for(self, batch: Batch) -> tuple[str, ...]:
         return batch.own_headers or self.groups[batch.group].precompile

@@ -3,6 +3,7 @@
 import fnmatch
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from torchport.model.batches import BatchRules, StoredBatches
 
@@ -65,7 +66,7 @@ def still_allowed(stored: StoredBatches | None, rules: BatchRules, targets: Mapp
         if all(is_in(file, {batch.group}) for file in batch.files) and batch.group in same
     )
     left_alone = {file: why for file, why in stored.left_alone.items() if is_in(file, same)}
-    return StoredBatches(rules.groups, stored.checked if batches == stored.batches else {}, batches, left_alone)
+    return replace(stored.with_batches(batches), groups=rules.groups, left_alone=left_alone)
 
 
 def choose_batches(code: Mapping[str, str], max_files: int, max_kb: int) -> list[list[str]]:

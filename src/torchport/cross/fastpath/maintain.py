@@ -15,7 +15,6 @@ from torchport.events import Listener, Note, Step
 from torchport.formats.llvm_ir import mangled
 from torchport.formats.ninja import read_graph
 from torchport.model.batches import Batch, BatchRules, StoredBatches
-from torchport.model.recipe import CUDA
 from torchport.system import process
 from torchport.system.files import empty_folder, key_of
 
@@ -72,12 +71,7 @@ class BatchMaintainer:
                 turned_away |= problems
             pending, waiting = [], sorted(turned_away)
         batches = tuple(sorted(settled, key=lambda batch: (batch.group, batch.files)))
-        # What other architectures showed holds only for the batches that they saw.
-        updated = replace(stored, batches=batches)
-        checked = {
-            name: key for name, key in stored.checked.items() if _layouts(stored, name) == _layouts(updated, name)
-        }
-        checked[checked_name(self._job)] = checked_key(self._job.recipe)
+        checked = {**stored.with_batches(batches).checked, checked_name(self._job): checked_key(self._job.recipe)}
         left_alone = dict(sorted({**stored.left_alone, **turned_away}.items()))
         return StoredBatches(self._rules.groups, checked, batches, left_alone)
 
@@ -191,8 +185,3 @@ class BatchMaintainer:
 
     def _code(self, file: str) -> str:
         return (self._job.source / file).read_text(errors="replace")
-
-
-def _layouts(stored: StoredBatches, checked: str) -> list[object]:
-    """Of the batches that are open to the configuration of that name."""
-    return [batch.layout for batch in stored.open_to(cuda=CUDA in checked.split("/"))]

@@ -13,6 +13,7 @@ from pathlib import Path
 from torchport.cross.fastpath.apply import PRECOMPILE_FLAGS, batch_text, header_text
 from torchport.cross.fastpath.scan import reads_cuda
 from torchport.cross.log import first_error
+from torchport.cross.toolchain import HUGE_PAGES
 from torchport.errors import BuildError
 from torchport.formats.llvm_ir import Definition, read_definitions
 from torchport.formats.logs import first_error_in
@@ -113,7 +114,8 @@ class MeaningCheck:
         header = ["-include-pch", str(precompiled)] if precompiled else []
         with tempfile.TemporaryDirectory(dir=self._scratch) as folder:
             output = Path(folder, "out.ll")
-            finished = process.run([*self._compiler, *header, *_EMIT_IR, source, "-o", output], cwd=self._cwd)
+            command: process.Command = ["env", HUGE_PAGES, *self._compiler, *header, *_EMIT_IR, source, "-o", output]
+            finished = process.run(command, cwd=self._cwd)
             return finished.output if finished.status else read_definitions(output.read_text())
 
     def _precompiled(self, headers: tuple[str, ...]) -> Path | str:
