@@ -1,4 +1,5 @@
 import os
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -22,5 +23,5 @@ def lock(dist):
 
 @pytest.fixture(scope="session")
 def target(lock):
-    """The words that name it in a command."""
-    return words_for(lock.target)
+    """The words that name it in a command. An emulation has no GPU."""
+    return words_for(replace(lock.target, gpus=(), driver=None))

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import platformdirs
 import pytest
 from helpers import command
-from tiny_cuda import CMAKE, write_cuda_recipe
+from tiny_cuda import CMAKE, FILES, write_cuda_recipe
 
 from torchport.catalog import data
 
@@ -83,6 +83,13 @@ def test_the_check_on_meaning_reads_the_devices_side(cuda):
     ]
     (work,) = cuda.cache.glob("work/torch-0.80-*")
     assert list(work.glob("out/fastpath/gpu-emitter-*.cu.o")) and not list(work.glob("out/**/second.cu.o"))
+
+
+def test_the_check_on_meaning_reads_code_that_only_a_new_gpu_gets(cuda):
+    fixup = FILES["fixup.cu"].replace("= clean_up(value)", "=\n#if __CUDA_ARCH__ >= 800\nclean_up(value) +\n#endif\n1")
+    write_cuda_recipe(cuda.folder, "0.82", {"fixup.cu": fixup})
+    result = command("batches", *cuda.machine, "--torch", "0.82", "--try", "emitter.cu", "fixup.cu")
+    assert result.returncode == 1 and "clean_up(int const&) alone" in result.stdout, result.stderr
 
 
 def test_a_build_for_the_cpu_shares_its_objects(cuda):

@@ -104,6 +104,32 @@ def test_the_report_names_attention_unless_it_was_asked_for(fused):
     assert not any("CUDA" in line for line in torch.compiled_out)
 
 
+def with_trials(monkeypatch, *versions):
+    releases = [replace(each, trial=each.version in versions) for each in data.cuda_releases()]
+    monkeypatch.setattr(data, "cuda_releases", lambda: releases)
+
+
+def test_a_plan_offers_a_build_only_with_a_cuda_that_has_been_shown_to_work(monkeypatch):
+    kepler = {"python": "3.11", "gpus": ["3.5"], "driver": "470.86"}
+    with_trials(monkeypatch, "11.8")
+    plan = torchport.plan(PC, **kepler)
+    assert plan.action == "manual" and any("PyTorch with CUDA 11.8" in each.message for each in plan.reasons)
+    with_trials(monkeypatch, "12.4")
+    plan = torchport.plan(PC, **kepler)
+    assert (plan.action, plan.cuda, plan.confirmed) == ("build", "11.8", True)
+    assert plan.command == f"torchport build {PC} --python 3.11 --gpu 3.5 --driver 470.86 --torch 2.6.0 --out dist"
+
+
+def test_a_build_warns_of_the_part_that_is_a_trial(monkeypatch):
+    def caution(**options):
+        return stack_for_sdk(machine("8.6"), "torch", **options).recipes[-1].caution
+
+    with_trials(monkeypatch, "12.4")
+    assert "with this CUDA" in caution()
+    with_trials(monkeypatch)
+    assert caution() is None and "with fused attention" in caution(fused_attention=True)
+
+
 @pytest.fixture
 def locked(tmp_path, monkeypatch):
     """A lock with CUDA and an empty cache. The first download is noted, and ends the build."""

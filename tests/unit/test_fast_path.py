@@ -105,6 +105,15 @@ def test_an_edit_of_the_rules_drops_only_the_batches_that_it_touches():
     assert still_allowed(stored, BatchRules(groups, alone=("a/2.cpp",)), targets).batches == (second,)
 
 
+def test_an_edit_of_the_cuda_batches_keeps_the_checks_of_builds_without_cuda():
+    groups = {"a": Group(("t",), ("*",))}
+    batches = (Batch("a", ("1.cpp", "2.cpp")), Batch("a", ("1.cu", "2.cu"), cuda_only=True))
+    stored = StoredBatches(groups, {"isa/3.9": "key", "isa/3.9/11.8/cuda": "other"}, batches)
+    targets = dict.fromkeys(["1.cpp", "2.cpp", "1.cu", "2.cu"], "t")
+    assert still_allowed(stored, BatchRules(groups, alone=("2.cu",)), targets).checked == {"isa/3.9": "key"}
+    assert still_allowed(stored, BatchRules(groups, alone=("2.cpp",)), targets).checked == {}
+
+
 def module(counter=0, literal="hi", callee="_ZL6helperv", number=7, path="/a/c.h"):
     name = f"init_{counter}"
     return f"""\
@@ -138,6 +147,11 @@ def test_a_callee_a_string_and_a_number_are_meaning():
     for changed in (module(callee="_Z6helperv"), module(literal="ho"), module(number=8)):
         differing = set(read_definitions(changed)) - set(read_definitions(module()))
         assert [definition.name for definition in differing] == ["_Z1fv"]
+
+
+def test_clangs_twin_of_min_for_cuda_is_min():
+    twin, plain = (module(callee=f"_ZSt3minImE{mark}RKT_S2_S2_") for mark in ("Ua9enable_ifILb1EE", ""))
+    assert read_definitions(twin) == read_definitions(plain) != read_definitions(plain.replace("3min", "3max"))
 
 
 def test_a_type_whose_name_ends_in_c_is_no_string():

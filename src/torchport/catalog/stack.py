@@ -89,8 +89,8 @@ def _features(target: Target, fused_attention: bool) -> list[str]:
 def _with_nvidia_wheels(recipe: Recipe, cuda: CudaRelease) -> Recipe:
     if not recipe.uses_cuda:
         raise InputError(f"The recipe for {recipe.label} cannot build with CUDA.", "Try another --torch.")
-    wheel = recipe.wheel
-    return replace(recipe, wheel=wheel and replace(wheel, requires=wheel.requires + nvidia_requirements(cuda)))
+    wheel = recipe.wheel and replace(recipe.wheel, requires=recipe.wheel.requires + nvidia_requirements(cuda))
+    return replace(recipe, wheel=wheel, trial=recipe.trial or cuda.trial)
 
 
 def sdk_of(recipe: Recipe) -> SdkInfo:

@@ -22,6 +22,8 @@ class CudaRelease:
     wheels: Artifacts
     download_mb: int
     disk_mb: int
+    trial: bool = False
+    """PyTorch's whole build has not been shown to work with it."""
 
     def __post_init__(self) -> None:
         for folder, patterns in self.layout.items():

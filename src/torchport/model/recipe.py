@@ -167,7 +167,8 @@ class Recipe:
 
     @property
     def caution(self) -> str | None:
-        what = f"{self.label} with CUDA" if self.uses_cuda else self.label
+        added = " with fused attention" if FUSED_ATTENTION in self.features else " with this CUDA" * self.uses_cuda
+        what = self.label + added
         return f"The recipe for {what} has never been built to its end, and may fail." if self.trial else None
 
     @property

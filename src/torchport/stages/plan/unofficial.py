@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Iterator
 
 from torchport.catalog import data
+from torchport.catalog.cuda import capabilities_of
 from torchport.catalog.recipes import recipe_versions
 from torchport.catalog.releases import facts, holds
 from torchport.catalog.stack import stack_for, stack_for_sdk
@@ -23,17 +24,21 @@ def build_plan(version: str, target: Target, sdk: bool, as_typed: str) -> Plan |
     if data.instruction_sets()[stack.instruction_set].trial:
         return [Reason("no-wheel", "torchport has never built the whole of PyTorch for this CPU")]
     if stack.cuda and any(recipe.trial for recipe in stack.recipes):
-        return [Reason("no-wheel", "torchport has never built the whole of PyTorch with CUDA")]
+        return [Reason("no-wheel", f"torchport has never built the whole of PyTorch with CUDA {stack.cuda.version}")]
     shown = {recipe.name: f"{recipe.name}=={recipe.version}" for recipe in stack.recipes}
     shown |= {name: requirement for name, (_, requirement) in kept_packages(target).items() if not sdk}
     cautions = tuple(recipe.caution for recipe in stack.recipes if recipe.caution)
+    # They may have come from options, or from a log.
+    gpus = [word for gpu in capabilities_of(target) for word in ("--gpu", gpu)]
+    driver = ["--driver", target.driver] if gpus and target.driver else []
+    options = shlex.join([*gpus, *driver, "--torch", version, *(["--sdk-only"] if sdk else []), "--out", "dist"])
     return Plan(
         action="build",
         torch=version,
         cuda=stack.cuda.version if stack.cuda else None,
         cxx11_abi=True,
         requirements=tuple(shown[name] for name in ("torch", "torchvision", "numpy", "pillow") if name in shown),
-        command=f"torchport build {as_typed} --torch {version}{' --sdk-only' if sdk else ''} --out dist",
+        command=f"torchport build {as_typed} {options}",
         advice=cautions,
         confirmed=not cautions,
     )
