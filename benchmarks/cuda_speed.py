@@ -3,7 +3,7 @@
     python benchmarks/cuda_speed.py TARGET --gpu X.Y --accept-nvidia-licence --json
 
 It draws some compiles of each kind, with a fixed seed, and runs each both ways: a batch whole, and its files alone.
-Precompiled headers count in full. Linking is left out. It works in the build's folder, and a build reuses what it compiled.
+Precompiled headers count in full. Linking is left out. It works in the build's own folder.
 """
 
 import argparse
@@ -61,9 +61,9 @@ class Sides:
         generate_headers(job, self.steps)
 
     def _cuda_part(self, file: str) -> list[Compile]:
-        graph = read_graph(self._job.binary / file)
-        steps = graph.compiles_for(self._job.recipe.targets)
-        return [step for step in steps if "cuda" in step.rule.partition("__")[2]]
+        steps = read_graph(self._job.binary / file).compiles_for(self._job.recipe.targets)
+        # A rule's name has its language and its target.
+        return [step for step in steps if "cuda" in step.rule.lower()]
 
     def compare(self, step: Compile) -> Pair:
         (self._job.binary / step.output).parent.mkdir(parents=True, exist_ok=True)
@@ -136,12 +136,12 @@ def summarise(pairs: dict[str, list[Pair]], counts: dict[str, int]) -> dict[str,
 
 
 def run(options: argparse.Namespace) -> dict[str, object]:
-    cache, mirrors = Cache.open(plain_lines()), Mirrors()
+    cache, mirrors, wanted = Cache.open(plain_lines()), Mirrors(), torch_requirement(options.torch)
     target = load_target(options.target, **shared.target_options(options), **shared.gpu_options(options))
     if not target.gpus:
         raise InputError("The target has no GPU.", "Add --gpu X.Y.")
     with cache.in_use(), tempfile.TemporaryDirectory(dir=cache.scratch()) as scratch:
-        lock = make_lock(target, torch_requirement(None), cache, mirrors, fused_attention=options.fused_attention)
+        lock = make_lock(target, wanted, cache, mirrors, fused_attention=options.fused_attention)
         workspace = Workspace(lock, Downloader(cache, mirrors))
         require_licence(lock.cuda, workspace.downloader, shared.nvidia_licence(options))
         for need in workspace.needed_by(lock.main):
@@ -153,6 +153,7 @@ def run(options: argparse.Namespace) -> dict[str, object]:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("target", metavar="TARGET")
+    parser.add_argument("--torch", metavar="V")
     shared.add_target_options(parser)
     shared.add_cuda_options(parser)
     parser.add_argument("--samples", type=int, default=3, help="compiles to draw of each kind (default: 3)")

@@ -2,6 +2,7 @@
 
 import json
 import os
+import runpy
 import zipfile
 from dataclasses import replace
 from pathlib import Path
@@ -90,6 +91,16 @@ def test_the_check_on_meaning_reads_code_that_only_a_new_gpu_gets(cuda):
     write_cuda_recipe(cuda.folder, "0.82", {"fixup.cu": fixup})
     result = command("batches", *cuda.machine, "--torch", "0.82", "--try", "emitter.cu", "fixup.cu")
     assert result.returncode == 1 and "clean_up(int const&) alone" in result.stdout, result.stderr
+
+
+def test_the_benchmark_compiles_each_batch_and_then_its_files(cuda, monkeypatch, capsys):
+    benchmark = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/cuda_speed.py"))
+    monkeypatch.setattr("sys.argv", ["cuda_speed.py", *cuda.machine, "--torch", "0.80", "--json"])
+    assert benchmark["main"]() == 0
+    result = json.loads(capsys.readouterr().out)
+    pairs = result["parts"][".cu batched"]["measured"]
+    assert sorted(pair["files"] for pair in pairs) == [1, 3]
+    assert result["stock_cpu_s"] == round(sum(pair["stock_cpu_s"] for pair in pairs))
 
 
 def test_a_build_for_the_cpu_shares_its_objects(cuda):
