@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 
 import torchport
 from torchport.catalog import data
-from torchport.catalog.recipes import load_recipe, recipe_folders, supports
+from torchport.catalog.overlays import with_overlays
+from torchport.catalog.recipes import load_recipe, recipe_folders, recipe_versions, recipes_named, supports
 from torchport.catalog.releases import facts
 from torchport.catalog.stack import stack_for, stack_for_sdk
 from torchport.catalog.targets import load_target
@@ -150,3 +151,9 @@ def test_an_sdk_alone_is_configured_as_the_wheel_is(system):
     assert [recipe.name for recipe in alone.recipes] == ["openblas", "numpy-headers", "torch"]
     assert (alone.debian, alone.recipes[-1].options) == (whole.debian, whole.recipes[2].options)
     assert alone.recipes[-1].targets == ("torch",) and not any(recipe.wheel for recipe in alone.recipes)
+
+
+@pytest.mark.parametrize("version", recipe_versions("numpy"))
+def test_numpy_for_the_first_x86_64_cpus_needs_no_sse3(version):
+    (recipe,) = (each for each in recipes_named("numpy") if each.version == version)
+    assert with_overlays(recipe, "x86-64-v1", ()).options["cpu-baseline"].split() == ["SSE", "SSE2"]
