@@ -104,6 +104,16 @@ def test_the_report_names_attention_unless_it_was_asked_for(fused):
     assert not any("CUDA" in line for line in torch.compiled_out)
 
 
+def test_the_estimate_grows_with_each_gpu_and_with_fused_attention():
+    def cost(*gpus, **options):
+        return stack_for_sdk(machine(*gpus), "torch", **options).recipes[-1].cost
+
+    none, one, two, fused = cost(), cost("8.6"), cost("7.5", "8.6"), cost("8.6", fused_attention=True)
+    assert 1.5 < (two.cpu_s - none.cpu_s) / (one.cpu_s - none.cpu_s) < 2
+    assert two.weights["*.cu.o"] > one.weights["*.cu.o"] and two.weights["*.o"] == none.weights["*.o"]
+    assert fused.cpu_s > 1.5 * one.cpu_s and fused.job_mb > 4800 and one.job_mb <= 3000
+
+
 def with_trials(monkeypatch, *versions):
     releases = [replace(each, trial=each.version in versions) for each in data.cuda_releases()]
     monkeypatch.setattr(data, "cuda_releases", lambda: releases)

@@ -75,7 +75,8 @@ def test_the_stored_batches_were_checked_with_todays_patches(folder):
     for name, key in stored.checked.items():
         isa, python, *cuda = name.split("/")
         # Python 3.8 is served only where the system has its own NumPy.
-        stack = resolve_stack(f"{recipe.name}=={recipe.version}", python, isa, {"numpy": "1.20.3"}, (), cuda[1:])[0]
+        kept, features = {"numpy": "1.20.3"}, dict.fromkeys(cuda[1:], 1)
+        stack = resolve_stack(f"{recipe.name}=={recipe.version}", python, isa, kept, (), features)[0]
         resolved = next(each for each in stack if each.name == recipe.name)
         assert key == checked_key(resolved), "run `torchport batches`"
     files = [file for batch in stored.batches for file in batch.files]

@@ -156,4 +156,4 @@ def test_an_sdk_alone_is_configured_as_the_wheel_is(system):
 @pytest.mark.parametrize("version", recipe_versions("numpy"))
 def test_numpy_for_the_first_x86_64_cpus_needs_no_sse3(version):
     (recipe,) = (each for each in recipes_named("numpy") if each.version == version)
-    assert with_overlays(recipe, "x86-64-v1", ()).options["cpu-baseline"].split() == ["SSE", "SSE2"]
+    assert with_overlays(recipe, "x86-64-v1", {}).options["cpu-baseline"].split() == ["SSE", "SSE2"]

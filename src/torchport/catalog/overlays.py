@@ -1,20 +1,23 @@
 """A recipe as it is for one instruction set and some features."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from torchport.model.recipe import Cost, Extension, Overlay, Recipe
 
+Features = Mapping[str, float]
+"""Names of overlays, each with how many times its cost counts."""
 
-def with_overlays(recipe: Recipe, instruction_set: str, features: Sequence[str]) -> Recipe:
+
+def with_overlays(recipe: Recipe, instruction_set: str, features: Features) -> Recipe:
     """In that order. Those that it lacks change nothing."""
-    own = tuple(name for name in features if name in recipe.overlays)
-    for name in (instruction_set, *own):
-        recipe = _with(recipe, recipe.overlays.get(name, Overlay()))
-    return replace(recipe, overlays={}, features=own)
+    own = {name: times for name, times in features.items() if name in recipe.overlays}
+    for name, times in {instruction_set: 1.0, **own}.items():
+        recipe = _with(recipe, recipe.overlays.get(name, Overlay()), times)
+    return replace(recipe, overlays={}, features=tuple(own))
 
 
-def _with(recipe: Recipe, overlay: Overlay) -> Recipe:
+def _with(recipe: Recipe, overlay: Overlay, times: float) -> Recipe:
     sdk = recipe.sdk
     return replace(
         recipe,
@@ -30,7 +33,7 @@ def _with(recipe: Recipe, overlay: Overlay) -> Recipe:
         extensions=tuple(_extended(each, overlay.extensions) for each in recipe.extensions),
         licences=recipe.licences + overlay.licences,
         sdk=sdk and replace(sdk, targets=sdk.targets + overlay.sdk_targets, take=sdk.take + overlay.sdk_take),
-        cost=_total(recipe.cost, overlay.cost) if overlay.cost else recipe.cost,
+        cost=_total(recipe.cost, overlay.cost, times) if overlay.cost else recipe.cost,
         trial=recipe.trial or overlay.trial,
     )
 
@@ -43,12 +46,13 @@ def _extended(extension: Extension, additions: Sequence[Extension]) -> Extension
     return extension
 
 
-def _total(cost: Cost, more: Cost) -> Cost:
+def _total(cost: Cost, more: Cost, times: float) -> Cost:
+    weights = {pattern: round(weight * times, 2) for pattern, weight in more.weights.items()}
     return Cost(
-        cpu_s=cost.cpu_s + more.cpu_s,
+        cpu_s=cost.cpu_s + round(more.cpu_s * times),
         job_mb=max(cost.job_mb, more.job_mb),
         disk_mb=cost.disk_mb + more.disk_mb,
         steps=cost.steps + more.steps,
         # The first pattern that matches counts.
-        weights=more.weights | cost.weights | more.weights,
+        weights=weights | cost.weights | weights,
     )

@@ -12,7 +12,7 @@ from packaging.utils import canonicalize_name, parse_wheel_filename
 from packaging.version import Version
 
 from torchport.catalog import data
-from torchport.catalog.overlays import with_overlays
+from torchport.catalog.overlays import Features, with_overlays
 from torchport.errors import InputError
 from torchport.formats.records import from_plain, read_text, read_toml
 from torchport.formats.versions import matches
@@ -88,14 +88,13 @@ def resolve_stack(
     instruction_set: str,
     kept: Mapping[str, str] | None = None,
     extras: Sequence[Recipe] = (),
-    features: Sequence[str] = (),
+    features: Features | None = None,
 ) -> tuple[list[Recipe], Artifacts]:
     """The recipes and the pure wheels that the requirement `wanted` and the `extras` lead to.
 
     `kept` has the version of each package that the system supplies. It gets no wheel, even if it is built for headers.
-    `features` name more overlays.
     """
-    kept = kept or {}
+    kept, features = kept or {}, features or {}
     recipes: dict[str, Recipe] = {}
     order: list[Recipe] = []
     wheels: dict[str, Artifact] = {}
@@ -138,7 +137,7 @@ def resolve_stack(
     return [replace(each, wheel=None) if each.name in kept else each for each in order], tuple(wheels.values())
 
 
-def _newest(requirement: Requirement, python: str, instruction_set: str, features: Sequence[str]) -> Recipe:
+def _newest(requirement: Requirement, python: str, instruction_set: str, features: Features) -> Recipe:
     known = [
         with_overlays(each, instruction_set, features) for each in recipes_named(canonicalize_name(requirement.name))
     ]

@@ -8,6 +8,7 @@ from packaging.requirements import Requirement
 from torchport.catalog import data
 from torchport.catalog.buildable import debians_for, instruction_set_for, python_version
 from torchport.catalog.cuda import capabilities_of, cuda_for, nvidia_requirements
+from torchport.catalog.overlays import Features
 from torchport.catalog.recipes import resolve_stack, supports
 from torchport.catalog.targets import kept_by
 from torchport.errors import InputError
@@ -17,6 +18,9 @@ from torchport.model.cuda import CudaRelease
 from torchport.model.machine import System
 from torchport.model.recipe import CUDA, FUSED_ATTENTION, Recipe, SdkInfo
 from torchport.model.target import Target
+
+_SHARE_OF_EACH_GPU = 0.7
+"""How much of nvcc's work for one GPU is done again for each further one."""
 
 
 @dataclass(frozen=True)
@@ -79,11 +83,12 @@ def stack_for_sdk(target: Target, wanted: str, *, fused_attention: bool = False)
     raise refusal
 
 
-def _features(target: Target, fused_attention: bool) -> list[str]:
+def _features(target: Target, fused_attention: bool) -> Features:
     gpus = capabilities_of(target)
     if fused_attention and (not gpus or is_older(gpus[-1], "5.0")):
         raise InputError("Fused attention needs a GPU of compute capability 5.0 or later.", "Drop that option.")
-    return [name for name, wanted in ((CUDA, gpus), (FUSED_ATTENTION, fused_attention)) if wanted]
+    times = 1 + _SHARE_OF_EACH_GPU * (len(gpus) - 1)
+    return {name: times for name, wanted in ((CUDA, gpus), (FUSED_ATTENTION, fused_attention)) if wanted}
 
 
 def _with_nvidia_wheels(recipe: Recipe, cuda: CudaRelease) -> Recipe:
