@@ -47,6 +47,15 @@ def test_only_files_whose_live_code_differs_are_checked_again(tiny):
     assert "Compared 2 files" in tiny.run("batches", TARGET, "--torch", "0.6").stdout
 
 
+def test_a_batch_whose_files_get_different_flags_is_kept_for_other_configurations(tiny):
+    stored = (tiny.recipe / "batches.json").read_text()
+    own_flag = "set_source_files_properties(word.cpp PROPERTIES COMPILE_OPTIONS -U__SIZEOF_LONG__)\n"
+    recipe = write_recipe(tiny.folder, "0.40", {"CMakeLists.txt": FILES["CMakeLists.txt"] + own_flag})
+    (recipe / "batches.json").write_text(stored)
+    assert "Compared 0 files" in tiny.run("batches", TARGET, "--torch", "0.40").stdout
+    assert json.loads((recipe / "batches.json").read_text())["batches"] == json.loads(stored)["batches"]
+
+
 def test_a_header_that_configuring_writes_among_the_sources_can_be_left_out_of_signatures(tiny):
     def compared(gpus, rule):
         writes = f'file(WRITE ${{CMAKE_SOURCE_DIR}}/gpus.h "#define GPUS {gpus}")\n'

@@ -28,6 +28,11 @@ def steps_by_file(job: Job, graph: Graph) -> dict[str, Compile]:
     return {name: steps[0] for name, steps in found.items() if len(steps) == 1}
 
 
+def is_compiled_alike(batch: Batch, steps: dict[str, Compile]) -> bool:
+    """Whether this configuration has all its files, and gives them the same flags."""
+    return all(name in steps for name in batch.files) and len({steps[name].settings for name in batch.files}) == 1
+
+
 def _real_source(file: Path) -> Path:
     """CMake compiles a file with other flags through a wrapper that only includes it."""
     small = file.is_file() and file.stat().st_size < 4096
@@ -100,11 +105,7 @@ def write_fast_graph(job: Job) -> str:
 
 def _batches_to_build(job: Job, stored: StoredBatches, graph: Graph, steps: dict[str, Compile]) -> list[Batch]:
     """Those that this configuration compiles alike, less the files that the user's edits reach."""
-    batches = [
-        batch
-        for batch in usable_batches(job, stored)
-        if all(name in steps for name in batch.files) and len({steps[name].settings for name in batch.files}) == 1
-    ]
+    batches = [batch for batch in usable_batches(job, stored) if is_compiled_alike(batch, steps)]
     if not job.recipe.edits:
         return batches
     to_scan = {job.source / name: steps[name] for batch in batches for name in batch.files}

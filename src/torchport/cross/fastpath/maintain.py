@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from torchport.cross.fastpath.apply import steps_by_file
+from torchport.cross.fastpath.apply import is_compiled_alike, steps_by_file
 from torchport.cross.fastpath.baseline import Baselines, Headers
 from torchport.cross.fastpath.choose import choose_batches, defined_names, group_of, still_allowed
 from torchport.cross.fastpath.meaning import MeaningCheck, Member
@@ -56,7 +56,7 @@ class BatchMaintainer:
         stored = still_allowed(stored, self._rules, {file: step.target for file, step in self._steps.items()})
         placed = {file for batch in stored.batches for file in batch.files}
         waiting = [file for file in self._files if file not in placed and file not in stored.left_alone]
-        # Another architecture may compile those that are not built here.
+        # Another configuration may use those that are not built here.
         settled = [batch for batch in stored.batches if not self._is_built(batch)]
         settled += filter(self._is_built, usable_batches(self._job, stored))
         pending = [batch for batch in stored.batches if batch not in settled]
@@ -78,7 +78,7 @@ class BatchMaintainer:
         return StoredBatches(self._rules.groups, checked, batches, left_alone)
 
     def _is_built(self, batch: Batch) -> bool:
-        return all(file in self._steps for file in batch.files) and (self._job.recipe.uses_cuda or not batch.cuda_only)
+        return is_compiled_alike(batch, self._steps) and (self._job.recipe.uses_cuda or not batch.cuda_only)
 
     def _new_batches(self, files: Sequence[str], divisor: int) -> list[Batch]:
         alike: dict[tuple[str, tuple[str, ...]], dict[str, str]] = {}
