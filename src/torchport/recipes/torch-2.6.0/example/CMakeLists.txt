@@ -3,13 +3,20 @@ project(example CXX)
 enable_testing()
 find_package(Torch REQUIRED)
 
+# A copy of the SDK's folder then runs on the target as it is.
+file(RELATIVE_PATH sdk "${PROJECT_BINARY_DIR}" "${TORCH_INSTALL_PREFIX}/lib")
+set(CMAKE_BUILD_RPATH "$ORIGIN/${sdk}")
+if(TORCH_CUDA_LIBRARIES)
+  # Programs link these two themselves. NVIDIA's wheels are unpacked beside the SDK.
+  foreach(wheel cuda_runtime cuda_nvrtc)
+    list(APPEND CMAKE_BUILD_RPATH "$ORIGIN/${sdk}/../../nvidia/${wheel}/lib")
+  endforeach()
+endif()
+
 foreach(name train run_model)
   add_executable(${name} ${name}.cpp)
   target_compile_features(${name} PRIVATE cxx_std_17)
   target_link_libraries(${name} PRIVATE ${TORCH_LIBRARIES})
-  # A copy of the SDK's folder then runs on the target as it is.
-  file(RELATIVE_PATH libraries "${PROJECT_BINARY_DIR}" "${TORCH_INSTALL_PREFIX}/lib")
-  set_target_properties(${name} PROPERTIES BUILD_RPATH "$ORIGIN/${libraries}")
 endforeach()
 
 add_test(NAME train COMMAND train)
@@ -21,7 +28,7 @@ if(EXISTS "${PROJECT_SOURCE_DIR}/own_kernel.cu")
   add_executable(own_kernel own_kernel.cu)
   target_compile_features(own_kernel PRIVATE cuda_std_17)
   target_link_libraries(own_kernel PRIVATE ${TORCH_LIBRARIES})
-  set_target_properties(own_kernel PROPERTIES BUILD_RPATH "$ORIGIN/${libraries}" CUDA_RUNTIME_LIBRARY Shared)
+  set_target_properties(own_kernel PROPERTIES CUDA_RUNTIME_LIBRARY Shared)
   add_test(NAME own_kernel COMMAND own_kernel)
   set_tests_properties(own_kernel PROPERTIES SKIP_REGULAR_EXPRESSION "There is no GPU")
 endif()
