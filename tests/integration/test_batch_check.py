@@ -75,6 +75,16 @@ def test_files_whose_flags_forbid_the_precompiled_header_are_left_alone(tiny):
     assert result.returncode == 1 and result.stdout.count("not with these flags") == 2, result.stderr
 
 
+def test_a_file_that_shares_nothing_needs_no_reading(tiny):
+    recipe = write_recipe(tiny.folder, "0.7", {"word.cpp": "only_another_compiler_reads this;\n"})
+    (recipe / "fastpath.toml").write_text('[groups.all]\ntargets = ["_tiny"]\nfiles = ["*"]\n')
+    statuses = [
+        tiny.run("batches", TARGET, "--torch", "0.7", "--try", *files).returncode
+        for files in (["word.cpp"], ["word.cpp", "init.cpp"])
+    ]
+    assert statuses == [0, 1]
+
+
 def test_another_python_reads_only_the_bindings(tiny):
     recipe = write_recipe(tiny.folder, "0.8")
     bindings = '[groups.bindings]\ntargets = ["_tiny"]\nfiles = ["module.cpp"]\nuses_python = true\n'

@@ -130,9 +130,12 @@ class BatchMaintainer:
         return key_of(self._scan(file).signature, file, batch.files)[:10]
 
     def _problems(self, batch: Batch, compare: Sequence[str]) -> dict[str, str]:
+        precompile = self._rules.groups[batch.group].precompile
+        # That is how it compiles anyway, and clang cannot read every file that nvcc can.
+        if len(batch.files) == 1 and not precompile:
+            return {}
         self.compared += len(compare)
         members = {file: self._member(file) for file in batch.files}
-        precompile = self._rules.groups[batch.group].precompile
         problems: dict[Path, str] = {}
         # The third reading is for the newest GPU, which only a file that asks for the GPU can tell from the oldest.
         by_gpu = self._reached_by([file for file in batch.files if "__CUDA_ARCH__" in self._code(file)], batch)
