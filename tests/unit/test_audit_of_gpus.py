@@ -87,6 +87,14 @@ def test_a_libtorch_shows_its_toolkit_by_what_it_links(tmp_path):
     assert outcome(tmp_path / "libtorch", "8.6", driver="470.86") == ("fails", {"driver-too-old"}, [])
 
 
+@pytest.mark.parametrize(("soname", "named"), [("10.2", "10.2"), ("11.0", "11"), ("12", "12")])
+def test_a_toolkit_is_named_no_more_exactly_than_its_library_shows(tmp_path, soname, named):
+    code = library("x86_64", needed=[f"libcudart.so.{soname}"], fatbin=fatbin(("sass", 50)))
+    (tmp_path / "libtorch_cuda.so").write_bytes(code)
+    verdict = torchport.audit([tmp_path], "x86-64-v3:debian-12", gpus=["5.0"], driver="390.157", static=True)
+    assert any(each.message.startswith(f"its CUDA {named} needs") for each in verdict.findings)
+
+
 def test_the_code_of_a_library_that_is_linked_in_does_not_count_as_pytorchs(tmp_path):
     flags = b"-gencode;arch=compute_37,code=sm_37;-gencode;arch=compute_70,code=[sm_70,compute_70]\0code=sm_35"
     code = fatbin(("sass", 37), ("sass", 70), ("ptx", 70)) + fatbin(("sass", 35), ("sass", 50), ("ptx", 35))

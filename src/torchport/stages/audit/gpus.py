@@ -89,7 +89,9 @@ def _toolkit(package: Package, binaries: Sequence[Binary], target: Target) -> It
     cuda = _cuda_of(package, binaries)
     if target.gpus and cuda is None and "torch/version.py" in package.files:
         yield Finding("gpu-unsupported", "note", package.label, "it has no CUDA, so it will use the CPU alone")
-    if (toolkit := facts().toolkits.get(cuda or "")) and is_too_old(target.driver, toolkit.driver):
+    # A major version alone needs at least what its first release does.
+    toolkit = cuda and (facts().toolkits.get(cuda) or facts().toolkits.get(f"{cuda}.0"))
+    if toolkit and is_too_old(target.driver, toolkit.driver):
         message = f"its CUDA {cuda} needs driver {toolkit.driver}, and the target has {target.driver}"
         yield Finding("driver-too-old", "error", package.label, message)
 
@@ -101,5 +103,6 @@ def _cuda_of(package: Package, binaries: Sequence[Binary]) -> str | None:
             stated = re.search(r"^cuda\b.*=\s*['\"](\d+\.\d+)", file.read(1 << 16), re.M)
         return stated[1] if stated else None
     needed = " ".join(name for binary in binaries for name in binary.needed)
-    linked = re.search(r"libcudart[\w.-]*?\.so\.(\d+)(\.\d+)?", needed)
-    return linked[1] + (linked[2] or ".0") if linked else None
+    # Every CUDA 11 calls its library 11.0.
+    linked = re.search(r"libcudart[\w.-]*?\.so\.(\d+(\.[1-9]\d*)?)", needed)
+    return linked[1] if linked else None
