@@ -10,12 +10,19 @@ import sys
 import tarfile
 import threading
 
+import platformdirs
+
 TARGET = "pynq-z2:debian-11"
 TORCHPORT = [sys.executable, "-m", "torchport"]
 # The discard port of this machine, where nothing listens.
 NOWHERE = "http://127.0.0.1:9"
 OFFLINE = dict.fromkeys(
     ["TORCHPORT_MIRROR", "CONDA_CHANNEL_ALIAS", "PIP_INDEX_URL", "http_proxy", "https_proxy"], NOWHERE
+)
+# It lasts between runs. Each worker has its own, since tests read the logs and work folders that their builds leave.
+CACHE = os.path.join(
+    os.environ.get("TORCHPORT_TEST_CACHE") or platformdirs.user_cache_dir("torchport tests"),
+    os.environ.get("PYTEST_XDIST_WORKER", "gw0"),
 )
 
 

@@ -4,9 +4,8 @@ import sys
 from pathlib import Path
 from types import SimpleNamespace
 
-import platformdirs
 import pytest
-from helpers import TARGET, torchport
+from helpers import CACHE, TARGET, torchport
 from loopback_ssh import logging_in_to
 from tiny_project import write_recipe
 
@@ -15,8 +14,7 @@ from tiny_project import write_recipe
 def tiny(tmp_path_factory):
     """The tiny extension, batched and built for real. Every path has a space in it."""
     folder = tmp_path_factory.mktemp("tiny project")
-    cache = os.environ.get("TORCHPORT_TEST_CACHE") or platformdirs.user_cache_dir("torchport tests")
-    env = {"TORCHPORT_CACHE": cache, "TORCHPORT_RECIPES": str(folder), "CFLAGS": "-march=native", "PYTHONPATH": ""}
+    env = {"TORCHPORT_CACHE": CACHE, "TORCHPORT_RECIPES": str(folder), "CFLAGS": "-march=native", "PYTHONPATH": ""}
 
     def run(*words, **options):
         return torchport(*words, **{**options, "env": {**env, **options.get("env", {})}})

@@ -11,16 +11,14 @@ from pathlib import Path
 from types import SimpleNamespace
 from urllib.parse import quote
 
-import platformdirs
 import pytest
-from helpers import assert_clear_error, command, serving, sha256
+from helpers import CACHE, assert_clear_error, command, serving, sha256
 from old_system import OldSystem
 from small_wheels import pure_wheel
 
 import torchport
 from torchport.system.cache import Cache
 
-CACHE = os.environ.get("TORCHPORT_TEST_CACHE") or platformdirs.user_cache_dir("torchport tests")
 BOARD = {"x86_64": "x86-64-v2", "aarch64": "raspberry-pi-4"}[os.uname().machine]
 TARGET = f"{BOARD}:rhel-7"
 GLIBC = "import os; print(os.confstr('CS_GNU_LIBC_VERSION'))"

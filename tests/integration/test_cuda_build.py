@@ -1,16 +1,14 @@
 """A tiny library through the real nvcc of each release. Of NVIDIA's wheels it gets only the run-time library's."""
 
 import json
-import os
 import runpy
 import zipfile
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
-import platformdirs
 import pytest
-from helpers import command
+from helpers import CACHE, command
 from tiny_cuda import CMAKE, FILES, write_cuda_recipe
 
 from torchport.catalog import data
@@ -28,10 +26,9 @@ def cuda(request, tmp_path_factory):
         replace(each, wheels=tuple(wheel for wheel in each.wheels if "cuda_runtime" in wheel.path))
         for each in data.cuda_releases()
     ]
-    cache = os.environ.get("TORCHPORT_TEST_CACHE") or platformdirs.user_cache_dir("torchport tests")
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(data, "cuda_releases", lambda: releases)
-        patch.setenv("TORCHPORT_CACHE", cache)
+        patch.setenv("TORCHPORT_CACHE", CACHE)
         patch.setenv("TORCHPORT_RECIPES", str(folder))
         recipe, machine = write_cuda_recipe(folder, "0.80"), [*PC, "--gpu", gpu, "--driver", driver]
         batched = command("batches", *machine, "--torch", "0.80", ACCEPT)
@@ -46,7 +43,7 @@ def cuda(request, tmp_path_factory):
             recipe=recipe,
             out=folder / "dist",
             report=json.loads(built.stdout),
-            cache=Path(cache),
+            cache=Path(CACHE),
         )
 
 

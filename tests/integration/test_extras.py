@@ -1,16 +1,14 @@
 """--extra, with a few lines of C++ in place of PyTorch."""
 
 import json
-import os
 import shutil
 import subprocess
 import uuid
 import zipfile
 from types import SimpleNamespace
 
-import platformdirs
 import pytest
-from helpers import TARGET, assert_clear_error, command
+from helpers import CACHE, TARGET, assert_clear_error, command
 from tiny_extension import PROJECT, TORCH, write_project, write_torch
 
 import torchport
@@ -39,8 +37,7 @@ def tiny_torch(tmp_path_factory):
     recipes = tmp_path_factory.mktemp("recipes")
     write_torch(recipes)
     with pytest.MonkeyPatch.context() as patch:
-        cache = os.environ.get("TORCHPORT_TEST_CACHE") or platformdirs.user_cache_dir("torchport tests")
-        patch.setenv("TORCHPORT_CACHE", cache)
+        patch.setenv("TORCHPORT_CACHE", CACHE)
         patch.setenv("TORCHPORT_RECIPES", str(recipes))
         yield
 
