@@ -4,12 +4,12 @@ enable_testing()
 find_package(Torch REQUIRED)
 
 # A copy of the SDK's folder then runs on the target as it is.
-file(RELATIVE_PATH sdk "${PROJECT_BINARY_DIR}" "${TORCH_INSTALL_PREFIX}/lib")
-set(CMAKE_BUILD_RPATH "$ORIGIN/${sdk}")
+file(RELATIVE_PATH libraries "${PROJECT_BINARY_DIR}" "${TORCH_INSTALL_PREFIX}/lib")
+set(CMAKE_BUILD_RPATH "$ORIGIN/${libraries}")
 if(TORCH_CUDA_LIBRARIES)
   # Programs link these two themselves. NVIDIA's wheels are unpacked beside the SDK.
   foreach(wheel cuda_runtime cuda_nvrtc)
-    list(APPEND CMAKE_BUILD_RPATH "$ORIGIN/${sdk}/../../nvidia/${wheel}/lib")
+    list(APPEND CMAKE_BUILD_RPATH "$ORIGIN/${libraries}/../../nvidia/${wheel}/lib")
   endforeach()
 endif()
 
