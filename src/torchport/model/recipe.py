@@ -1,7 +1,7 @@
 """How one package is built. docs/recipes.md explains each key."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
 from typing import Literal
 
@@ -9,6 +9,8 @@ from torchport.model.artifact import Artifacts
 
 CUDA = "cuda"
 FUSED_ATTENTION = "fused-attention"
+UNBATCHED = ".unbatched.patch"
+"""Ends the name of a patch that the check on batches leaves out. The files that it reaches are compiled alone."""
 
 
 def _check_inside(*names: str) -> None:
@@ -170,6 +172,18 @@ class Recipe:
         added = " with fused attention" if FUSED_ATTENTION in self.features else " with this CUDA" * self.uses_cuda
         what = self.label + added
         return f"The recipe for {what} has never been built to its end, and may fail." if self.trial else None
+
+    @property
+    def as_checked(self) -> "Recipe":
+        """With the source that the check on batches reads."""
+        patches = {name: text for name, text in self.patches.items() if not name.endswith(UNBATCHED)}
+        return replace(self, edits={}, patches=patches)
+
+    @property
+    def unchecked_files(self) -> list[str]:
+        """Those that differ from `as_checked`."""
+        unbatched = "".join(text for name, text in self.patches.items() if name.endswith(UNBATCHED))
+        return [*self.edits, *re.findall(r"^\+\+\+ b/(\S+)", unbatched, re.M)]
 
     @property
     def need_names(self) -> list[str]:

@@ -174,7 +174,9 @@ def batches(
     locked: Lock, files: Sequence[str] | None, downloader: Downloader, jobs: int | None, accept: Acceptance
 ) -> BatchFindings:
     require_licence(locked.cuda, downloader, accept)
-    workspace, main = Workspace(locked, downloader), locked.main
+    main = replace(locked.main, recipe=locked.main.recipe.as_checked)
+    recipes = tuple(main if each is locked.main else each for each in locked.recipes)
+    workspace = Workspace(replace(locked, recipes=recipes), downloader)
     jobs = preflight.estimate([main], jobs).jobs
     for need in workspace.needed_by(main):
         compile.compile_recipe(workspace, need, jobs, compile.Clock([need], jobs, downloader.cache.listener))

@@ -104,9 +104,9 @@ def write_fast_graph(job: Job) -> str:
 
 
 def _batches_to_build(job: Job, stored: StoredBatches, graph: Graph, steps: dict[str, Compile]) -> list[Batch]:
-    """Those that this configuration compiles alike, less the files that the user's edits reach."""
+    """Those that this configuration compiles alike, less the files that an unchecked change reaches."""
     batches = [batch for batch in usable_batches(job, stored) if is_compiled_alike(batch, steps)]
-    if not job.recipe.edits:
+    if not job.recipe.unchecked_files:
         return batches
     to_scan = {job.source / name: steps[name] for batch in batches for name in batch.files}
     headers = {}

@@ -1,4 +1,4 @@
-"""Which batched files the user's edits reach. The batches were checked without the edits."""
+"""Which batched files the user's edits and the unbatched patches reach. The batches were checked without those."""
 
 import os
 import re
@@ -14,7 +14,7 @@ from torchport.system.files import files_under
 
 def reached_by_edits(job: Job, graph: Graph, steps: Mapping[Path, Compile]) -> set[Path]:
     """Of the files and precompiled headers in `steps`, each with a step that has its flags."""
-    edits = job.recipe.edits
+    edits = job.recipe.unchecked_files
     inputs = {name for output in graph.generated for name in graph.inputs[output]}
     if any(_is_cmake(name) or f"{job.source}/{name}" in inputs for name in edits):
         # Flags and generated headers may have changed, for any file.

@@ -1,6 +1,5 @@
 """A recipe's rules and stored batches, and which of those a build may use."""
 
-from dataclasses import replace
 from pathlib import Path
 
 from torchport.cross.job import Job
@@ -31,7 +30,7 @@ def checked_name(job: Job) -> str:
 
 
 def checked_key(recipe: Recipe) -> str:
-    return key_of(source_key(replace(recipe, edits={})), recipe.options)
+    return key_of(source_key(recipe.as_checked), recipe.options)
 
 
 def usable_batches(job: Job, stored: StoredBatches) -> list[Batch]:

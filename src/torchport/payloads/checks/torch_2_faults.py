@@ -10,7 +10,7 @@ import unittest
 
 import torch
 
-from .torch_faults import require_qnnpack, takes_from_numpy
+from .torch_faults import takes_from_numpy
 
 
 def check_batching_kept_each_files_own_variables() -> None:
@@ -34,35 +34,15 @@ def check_inverse_sines_of_large_complex_numbers() -> None:
             assert torch.allclose(ours(torch.tensor(numbers, dtype=dtype)), wanted, rtol=1e-5), (exact, dtype)
 
 
-def check_slices_have_64_bit_bounds() -> None:
-    size, half = 2**32 - 1, 2**31 + 4
-    long = torch.zeros(1).expand(size)
-    parts = (long[1:], long[half:], long[:-half], long[::half], long[-(2**61) : 2**70])
-    assert [part.size(0) for part in parts] == [size - 1, size - half, size - half, 2, size]
-    assert str(2**63 - 1) in torch.jit.trace(lambda x: x[1:], torch.ones(3)).code
+def check_compiled_autograd_keeps_64_bit_integers() -> None:
+    from torch._dynamo import compiled_autograd
 
-
-def check_quantized_tensors_that_qnnpack_refuses() -> None:
-    require_qnnpack()
-    operators = {
-        "add": lambda x: torch.ops.quantized.add(x, x, 0.5, 0),
-        "mul": lambda x: torch.ops.quantized.mul(x, x, 0.5, 0),
-        "relu": torch.relu,
-        "sigmoid": torch.sigmoid,
-        "tanh": torch.tanh,
-        "hardsigmoid": torch.nn.functional.hardsigmoid,
-        "hardswish": lambda x: torch.ops.quantized.hardswish(x, 0.5, 0),
-        "clamp": lambda x: x.clamp(0, 1),
-        "clamp on one side": lambda x: x.clamp(max=1),
-    }
-    for name, operator in operators.items():
-        for dtype in (torch.quint8, torch.qint8):
-            row, scalar, empty = (
-                operator(torch.quantize_per_tensor(torch.full(shape, 2.0), 0.5, 0, dtype)).dequantize()
-                for shape in ((1,), (), (0, 3))
-            )
-            assert (scalar.shape, empty.shape) == ((), (0, 3)), (name, dtype)
-            assert abs(scalar.item() - row.item()) < 0.01, (name, dtype)
+    # An integer that changes between calls becomes an input of the graph.
+    for end in (2**32 + 1, 2**33 + 2, 2**34 + 3):
+        x = torch.ones(5, requires_grad=True)
+        with compiled_autograd._enable(lambda graph: graph):
+            torch.ops.aten.slice(x, 0, 0, end).sum().backward()
+        assert x.grad.tolist() == [1] * 5, (end, x.grad)
 
 
 def check_a_transformer_skips_padding_in_inference() -> None:

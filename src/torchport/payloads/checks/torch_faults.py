@@ -3,10 +3,13 @@
 import contextlib
 import io
 import multiprocessing
+import os
 import platform
+import subprocess
 import sys
+import tempfile
 import unittest
-from typing import Any, Callable, List
+from typing import Any, Callable, Dict, List
 
 import numpy as np
 import torch
@@ -211,3 +214,68 @@ def check_complex_numbers_as_numpy_aligns_them() -> None:
         for start in (0, 1):
             array = np.ones(41, real)[start : start + 40].view(dtype)
             assert (torch.from_numpy(array) * 2).clone().sum().item() == 40 + 40j
+
+
+def check_slices_have_64_bit_bounds() -> None:
+    size, half = 2**32 - 1, 2**31 + 4
+    long = torch.zeros(1).expand(size)
+    parts = (long[1:], long[half:], long[:-half], long[::half], long[-(2**61) : 2**70])
+    assert [part.size(0) for part in parts] == [size - 1, size - half, size - half, 2, size]
+    assert str(2**63 - 1) in torch.jit.trace(lambda x: x[1:], torch.ones(3)).code
+
+
+def check_quantized_tensors_that_qnnpack_refuses() -> None:
+    require_qnnpack()
+    operators = {
+        "add": lambda x: torch.ops.quantized.add(x, x, 0.5, 0),
+        "mul": lambda x: torch.ops.quantized.mul(x, x, 0.5, 0),
+        "relu": torch.relu,
+        "sigmoid": torch.sigmoid,
+        "tanh": torch.tanh,
+        "hardsigmoid": torch.nn.functional.hardsigmoid,
+        "hardswish": lambda x: torch.ops.quantized.hardswish(x, 0.5, 0),
+        "clamp": lambda x: x.clamp(0, 1),
+        "clamp on one side": lambda x: x.clamp(max=1),
+    }
+    for name, operator in operators.items():
+        for dtype in (torch.quint8, torch.qint8):
+            row, scalar, empty = (
+                operator(torch.quantize_per_tensor(torch.full(shape, 2.0), 0.5, 0, dtype)).dequantize()
+                for shape in ((1,), (), (0, 3))
+            )
+            assert (scalar.shape, empty.shape) == ((), (0, 3)), (name, dtype)
+            assert abs(scalar.item() - row.item()) < 0.01, (name, dtype)
+
+
+def check_the_profiler_keeps_the_names_of_freed_code() -> None:
+    with torch.profiler.profile(with_stack=True) as profile:
+        for number in range(20):
+            scope: Dict[str, Any] = {}
+            exec(compile("def fleeting_{}(): pass".format(number), "passing_{}".format(number), "exec"), scope)
+            scope.pop("fleeting_{}".format(number))()
+        scope["reuses_their_memory"] = ["x" * length for length in range(8, 16) for _ in range(2000)]
+    names = [event.name() for event in profile.profiler.kineto_results.events()]
+    assert "passing_0(1): fleeting_0" in names, names[:20]
+
+
+def check_the_cpu_fuser_looks_for_gcc() -> None:
+    """With a g++ that only says that it was called, since the machine may have no compiler."""
+    script = (
+        "import torch; torch._C._jit_set_texpr_fuser_enabled(False); torch._C._jit_override_can_fuse_on_cpu(True); "
+        "torch._C._jit_override_can_fuse_on_cpu_legacy(True); "
+        "fused = torch.jit.CompilationUnit('def f(x):\\n    return (x * x + x).relu()').f; "
+        "[fused(torch.ones(4)) for _ in range(4)]"
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        for name, body in (("g++", "echo g++ was called; exit 1"), ("which", 'command -v "$1"')):
+            with open(os.path.join(folder, name), "w") as program:
+                program.write("#!/bin/sh\n" + body)
+            os.chmod(program.name, 0o755)
+        env = {name: value for name, value in os.environ.items() if name != "CXX"}
+        said = subprocess.run(
+            [sys.executable, "-c", script],
+            env={**env, "PATH": folder},
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+        ).stdout
+    assert b"g++ was called" in said, said[-600:]

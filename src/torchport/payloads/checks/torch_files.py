@@ -124,3 +124,16 @@ def check_a_shared_mapping_is_not_swapped() -> None:
         with shared, unittest.TestCase().assertRaisesRegex(RuntimeError, "MAP_SHARED"):
             torch.load(file.name, mmap=True)
         assert_same(torch.load(file.name, mmap=True), tensor)
+
+
+def check_a_flatbuffer_has_little_endian_tensors_or_is_refused() -> None:
+    ((tensor, little),) = samples({"float32": "f"})
+
+    def saved() -> io.BytesIO:
+        module = torch.jit.script(holder_of([tensor]))
+        return written_by(lambda file: torch.jit.save_jit_module_to_flatbuffer(module, file))
+
+    if sys.byteorder == "little":
+        assert little in saved().getvalue()
+    else:
+        unittest.TestCase().assertRaisesRegex(RuntimeError, "byte order", saved)
