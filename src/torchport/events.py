@@ -9,6 +9,8 @@ class Step:
     """A new piece of work has begun."""
 
     title: str
+    minor: bool = False
+    """One of hundreds, which a terminal can show in passing and a log can leave out."""
 
 
 @dataclass(frozen=True)

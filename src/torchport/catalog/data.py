@@ -19,12 +19,19 @@ DATA = Path(__file__).parent.parent / "data"
 
 
 @dataclass(frozen=True)
+class FromDebian:
+    system: str
+    packages: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class Platform:
     tools: tuple[str, ...]
     sandbox: tuple[str, ...]
     cuda_host_compiler: tuple[str, ...]
-    emulator_system: str
-    emulator: tuple[str, ...]
+    emulator: FromDebian
+    large_page_emulator: FromDebian
+    programs_system: str
     distributor: tuple[str, ...]
     sysroot: tuple[str, ...]
     cross_sysroot: tuple[str, ...]

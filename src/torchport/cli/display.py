@@ -34,6 +34,8 @@ def plain_lines() -> Listener:
 
     def show(event: Event) -> None:
         nonlocal last
+        if isinstance(event, Step) and event.minor:
+            return
         if not isinstance(event, Progress):
             # In one write, since threads report too.
             sys.stderr.write(f"{event.title if isinstance(event, Step) else event.text}\n")

@@ -45,7 +45,8 @@ def execute(options: argparse.Namespace) -> int:
     }
     if not options.suite:
         common |= shared.gpu_options(options)
-        tests = torchport.test(options.folder, options.target, on_event=display.plain_lines(), **common)
+        with display.progress_display() as listener:
+            tests = torchport.test(options.folder, options.target, on_event=listener, **common)
         (display.print_json if options.json else display.print_tests)(tests)
         return int(tests.failed > 0)
     with display.progress_display() as listener:

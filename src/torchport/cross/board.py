@@ -110,8 +110,10 @@ class Board:
     def run_payload(
         self, name: str, argument: str, timeout_s: float | None, on_line: Callable[[str], None] | None = None
     ) -> Finished:
+        """With no `timeout_s`, the payload keeps its own time limits, and is not watched for stalls."""
         words = [f"{self._folder}/payloads/{name}", argument]
-        return self._python(words, timeout_s, {"PYTHONPATH": f"{self._folder}/site"}, on_line)
+        env = {"PYTHONPATH": f"{self._folder}/site"}
+        return self._python(words, timeout_s, env, on_line, watch_for_stalls=timeout_s is not None)
 
     def in_parallel(self, function: Callable[[T], R], items: Iterable[T], jobs: int) -> list[R]:
         with ThreadPoolExecutor(jobs) as threads:
@@ -128,11 +130,13 @@ class Board:
         timeout_s: float | None,
         env: Mapping[str, str],
         on_line: Callable[[str], None] | None = None,
+        watch_for_stalls: bool = False,
     ) -> Finished:
         """Output goes to `on_line` if it is given."""
         lines: list[str] = []
-        answer = self._ask("run", on_line=on_line or lines.append, words=words, timeout_s=timeout_s, env=env)
-        return Finished(answer["status"], "".join(lines), 0, 0)
+        details = {"words": words, "timeout_s": timeout_s, "env": env, "watch_for_stalls": watch_for_stalls}
+        answer = self._ask("run", (), on_line or lines.append, **details)
+        return Finished(answer["status"], "".join(lines), 0, 0, answer["stalled"])
 
     def _send(self, file: Path, name: str) -> None:
         with file.open("rb") as content:

@@ -1,13 +1,26 @@
 """qemu-user, playing one CPU."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
 from torchport.cross.inputs import debian_root
+from torchport.errors import InputError
 from torchport.model.testbed import Testbed
 from torchport.sources.download import Downloader
 from torchport.system.files import write_if_changed
 from torchport.system.process import Command, shell_line
+
+# The older QEMU's allocator holds a lock across a fork, and the child then waits for it for ever.
+QEMU_SETTINGS = {"G_SLICE": "always-malloc"}
+_OWN_FAULT = re.compile(
+    r"QEMU internal SIG\w+|^qemu: fatal: .*|^Bail out! .*|^qemu-\w+: \S+\.c:\d+: .*Assertion .*", re.M
+)
+
+
+def own_fault_in(output: str) -> str | None:
+    """What QEMU says when it fails itself. It words a crash of the program that it runs in another way."""
+    return found[0] if (found := _OWN_FAULT.search(output)) else None
 
 
 @dataclass(frozen=True)
@@ -16,9 +29,15 @@ class Emulator:
     busybox: Path
 
     @classmethod
-    def unpack(cls, testbed: Testbed, downloader: Downloader) -> "Emulator":
-        root = debian_root(downloader, testbed.emulator)
-        return cls(root / "usr/bin" / f"{testbed.qemu}-static", root / "bin/busybox")
+    def unpack(cls, testbed: Testbed, downloader: Downloader, *, large_pages: bool = False) -> "Emulator":
+        packages = {each.filename.partition("_")[0]: each for each in testbed.emulator}
+        # A lock may pin the older QEMU alone.
+        name = "qemu-user" if "qemu-user" in packages and not large_pages else "qemu-user-static"
+        if not {name, "busybox-static"} <= packages.keys():
+            raise InputError(f"The lock's emulator lacks {name} or busybox-static.", "Write the lock again.")
+        qemu, busybox = (debian_root(downloader, (packages[each],)) for each in (name, "busybox-static"))
+        program = testbed.qemu + name.removeprefix("qemu-user")
+        return cls(qemu / "usr/bin" / program, next(busybox.glob("**/bin/busybox")))
 
     def command(self, model: str, root: Path) -> list[str | Path]:
         return [self.qemu, "-cpu", model, "-L", root]

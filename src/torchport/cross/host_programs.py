@@ -33,7 +33,7 @@ class DebianProgram:
 
 
 def debian_program(downloader: Downloader, packages: Sequence[str], name: str) -> DebianProgram:
-    suite = data.systems()[data.platform().emulator_system].suite
+    suite = data.systems()[data.platform().programs_system].suite
     assert suite
     with DebianIndex(downloader.cache, downloader.mirrors) as debian:
         files = debian.resolve(suite, host.debian_architecture(), packages)

@@ -8,12 +8,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from torchport.cross.conda_system import conda_root, is_conda_system
-from torchport.cross.emulator import Emulator
+from torchport.cross.emulator import QEMU_SETTINGS, Emulator, own_fault_in
 from torchport.cross.inputs import conda_prefix, debian_root, key_of_files
 from torchport.cross.own_root import unpack_root
 from torchport.cross.view import Interpreter, fill_view
 from torchport.errors import InputError
 from torchport.formats.archives import unpack
+from torchport.formats.elf import is_elf
 from torchport.formats.records import to_plain
 from torchport.model.machine import Emulation
 from torchport.model.testbed import Testbed
@@ -42,13 +43,14 @@ class Machine:
     keeps: tuple[str, ...] = ()
     page_size: int | None = None
     page_sizes: tuple[int, ...] = ()
+    unpacked_from: tuple[Testbed, Downloader] | None = None
 
     @classmethod
     def unpack(cls, testbed: Testbed, downloader: Downloader, root: Path | None = None) -> "Machine":
         """`root` is the user's own folder, archive or disk image, in place of the testbed's system."""
         cache = downloader.cache
         system, python = _own_system(testbed, root, cache) if root else _bare_system(testbed, downloader)
-        emulator = Emulator.unpack(testbed, downloader)
+        emulator = Emulator.unpack(testbed, downloader, large_pages=_is_large(testbed.page_size))
         parts = [str(part) for part in (system, python, emulator.qemu)]
         key = key_of(parts, to_plain(testbed.emulation), _REVISION)
 
@@ -70,8 +72,17 @@ class Machine:
             keeps=testbed.keeps,
             page_size=testbed.page_size,
             page_sizes=testbed.page_sizes,
+            unpacked_from=(testbed, downloader),
         )
         return machine if machine.run(["/bin/sh", "-c", ":"]).status == 0 else replace(machine, bubblewrap=None)
+
+    def with_pages_of(self, size: int) -> "Machine":
+        if not _is_large(size) or _is_large(self.page_size):
+            return replace(self, page_size=size)
+        assert self.unpacked_from
+        testbed, downloader = self.unpacked_from
+        other = Machine.unpack(replace(testbed, page_size=size), downloader, self.own_root)
+        return replace(other, installation=self.installation)
 
     @property
     def python_home(self) -> Path:
@@ -106,11 +117,13 @@ class Machine:
         on_line: Callable[[str], None] | None = None,
         timeout_s: float | None = None,
         interactive: bool = False,
+        watch_for_stalls: bool = False,
     ) -> process.Finished:
         """It sees its root, its installation, `reads` and `writes`, all at their paths on the host."""
         with tempfile.TemporaryDirectory(dir=self.scratch) as name:
             home = Path(name)
             settings = {
+                **QEMU_SETTINGS,
                 "PATH": f"{self.view}/launchers",
                 "HOME": name,
                 # The root knows no users, and torch.compile asks for a name.
@@ -121,8 +134,7 @@ class Machine:
                 "PYTHONPYCACHEPREFIX": f"{self.installation or home}/bytecode",
                 **(process.from_host("TERM") if interactive else {}),
             }
-            # QEMU cannot make pages smaller than the host's.
-            if self.page_size and self.page_size > mmap.PAGESIZE:
+            if _is_large(self.page_size):
                 settings["QEMU_PAGESIZE"] = str(self.page_size)
             if self.installation:
                 settings["PYTHONPATH"] = f"{self.installation}/site"
@@ -138,16 +150,22 @@ class Machine:
                 on_line=on_line,
                 timeout_s=timeout_s,
                 interactive=interactive,
+                watch_for_stalls=watch_for_stalls,
             )
 
-    def run_payload(self, name: str, argument: str, timeout_s: float) -> process.Finished:
-        return self.run(["python3", PAYLOADS / name, argument], timeout_s=timeout_s)
+    def run_payload(
+        self, name: str, argument: str, timeout_s: float, on_line: Callable[[str], None] | None = None
+    ) -> process.Finished:
+        command: process.Command = ["python3", PAYLOADS / name, argument]
+        return self.run(command, timeout_s=timeout_s, on_line=on_line, watch_for_stalls=True)
 
     def run_in(self, folder: Path, command: process.Command) -> int:
         """On the user's terminal. The status is as a shell would give it."""
         # The sandbox's shell would prefer its own built-in `cat` or `ls`, which cannot see the root.
         if (launcher := self.view / "launchers" / command[0]).parent.name == "launchers" and launcher.is_file():
             command = [launcher, *command[1:]]
+        elif "/" in str(command[0]) and is_elf(folder / command[0]):
+            command = [*self.qemu, *command]
         status = self.run(command, writes=[folder], cwd=folder, interactive=True).status
         return 128 - status if status < 0 else status
 
@@ -164,6 +182,11 @@ class Machine:
         for program in ("/bin/sh", "/usr/bin/env"):
             words += ["--ro-bind", self.emulator.busybox, program]
         return [*words, "--chdir", cwd]
+
+
+def _is_large(page_size: int | None) -> bool:
+    """QEMU cannot make pages smaller than the host's."""
+    return (page_size or 0) > mmap.PAGESIZE
 
 
 def _bare_system(testbed: Testbed, downloader: Downloader) -> tuple[Path, Interpreter | None]:
@@ -189,6 +212,11 @@ def _own_system(testbed: Testbed, source: Path, cache: Cache) -> tuple[Path, Int
     if testbed.userland is None:
         raise InputError("This lock is older than --root.", "Build from the target, which writes a new lock.")
     return unpack_root(source, testbed.userland, cache)
+
+
+def emulator_fault(finished: process.Finished, output: str) -> str | None:
+    """How QEMU itself failed, if it did. That says nothing of the program that it ran."""
+    return "it hung in its own code" if finished.stalled == "emulator" else own_fault_in(output)
 
 
 def ending_of(status: int) -> str:

@@ -22,6 +22,7 @@ class Testbed:
     qemu: str
     emulation: Emulation
     emulator: Artifacts
+    """BusyBox and QEMU, and an older QEMU too if any of `page_sizes` is large."""
     sandbox: Artifacts
     root: Artifacts
     """Empty if the user brings one."""

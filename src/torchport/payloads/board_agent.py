@@ -10,6 +10,7 @@ import math
 import os
 import re
 import resource
+import runpy
 import shutil
 import signal
 import site
@@ -95,18 +96,22 @@ class Agent:
     def report(self, request: Request, child: Any, log: str) -> None:
         """Each line as it comes, and then the status."""
         deadline, rest = time.monotonic() + (request["timeout_s"] or math.inf), b""
+        stalled = None
         with contextlib.suppress(FileNotFoundError), open(log, "rb") as output:
+            watch = request["watch_for_stalls"] and runpy.run_path("payloads/stalls.py")["StallWatch"](child.pid)
             while child in self.children:
                 with contextlib.suppress(subprocess.TimeoutExpired):
                     child.wait(0.5)
-                if child.returncode is not None or time.monotonic() > deadline:
+                if watch and watch.is_stalled():
+                    stalled = watch.culprit()
+                if stalled or child.returncode is not None or time.monotonic() > deadline:
                     end(child)
                     self.children.remove(child)
                 *lines, rest = (rest + output.read()).split(b"\n")
                 for line in lines:
                     reply(request, line=line.decode(errors="replace") + "\n")
             reply(request, line=rest.decode(errors="replace"))
-            reply(request, status=child.returncode)
+            reply(request, status=child.returncode, stalled=stalled)
 
     def leave(self) -> None:
         for child in list(self.children):

@@ -3,6 +3,7 @@
 A suite is a module with `check_*` functions, or with a dictionary CHECKS.
 """
 
+import faulthandler
 import importlib
 import json
 import os
@@ -41,6 +42,8 @@ def no_other_copy_of_a_library_is_loaded() -> None:
 
 
 def main(request: Dict[str, Any]) -> None:
+    # After a crash or a stall, it prints where Python was.
+    faulthandler.enable(all_threads=False)
     os.environ["TORCHPORT_PACKAGES"] = json.dumps(request["packages"])
     os.environ["TORCHPORT_REQUEST"] = json.dumps(request)
     suite = importlib.import_module("checks." + request["suite"])

@@ -1,8 +1,7 @@
 """Runs the checks on the emulated machine, or on a real one."""
 
-import json
 import zipfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -12,14 +11,12 @@ from torchport.catalog import data
 from torchport.cross.board import Board
 from torchport.cross.installation import packages_in
 from torchport.cross.machine import Machine, ending_of
+from torchport.cross.suites import run_suite
 from torchport.events import Listener, Step
 from torchport.model.recipe import Recipe
 from torchport.model.report import CheckResult, TestReport
 from torchport.model.target import Target
 from torchport.system.process import in_parallel
-
-_MARK = "@check "
-_SUITE_LIMIT_S = 1800
 
 
 def run_checks(
@@ -31,10 +28,10 @@ def run_checks(
     results = list(run_canaries(machine))
     # With larger pages, QEMU drops parts of the loader's listing, which that suite reads.
     machines = dict.fromkeys(_suites_of(recipes, wheels), machine) | {"installation": replace(machine, page_size=None)}
-    runs = [partial(_run_suite, each, suite, {**request, "suite": suite}) for suite, each in machines.items()]
+    runs = [partial(run_suite, each, suite, {**request, "suite": suite}, listener) for suite, each in machines.items()]
     for size in machine.page_sizes:
         paged = {**request, "suite": "page_size", "page_size": size}
-        runs.append(partial(_run_suite, replace(machine, page_size=size), f"pages_of_{size >> 10}k", paged))
+        runs.append(partial(run_suite, machine.with_pages_of(size), f"pages_of_{size >> 10}k", paged, listener))
     return summarise(machine, chain(results, *in_parallel(lambda run: run(), runs, jobs)))
 
 
@@ -57,7 +54,7 @@ def run_checks_on(
     listener(Step(f"Testing on {board.description}"))
     results = list(_compare_cpus(board, target))
     by_suite = board.in_parallel(
-        lambda suite: _run_suite(board, suite, {**request, "suite": suite}), _suites_of(recipes, wheels), jobs
+        lambda suite: run_suite(board, suite, {**request, "suite": suite}, listener), _suites_of(recipes, wheels), jobs
     )
     return summarise(board, chain(results, *by_suite))
 
@@ -111,25 +108,3 @@ def _canary(machine: Machine | Board, feature: str, code: str, *, should_run: bo
     ending = ending_of(finished.status)
     detail = "" if ending == wanted else f"it ended with {ending}: {finished.output[-300:]}"
     return CheckResult(f"canary.{feature}_{verb}", "failed" if detail else "passed", detail)
-
-
-def _run_suite(machine: Machine | Board, suite: str, request: Mapping[str, object]) -> list[CheckResult]:
-    """A check that ends the process fails, and a new process goes on after it."""
-    results: list[CheckResult] = []
-    while True:
-        finished = machine.run_payload("run_checks.py", json.dumps({**request, "skip": len(results)}), _SUITE_LIMIT_S)
-        running, complete, chatter = None, False, []
-        for line in finished.output.splitlines():
-            if not line.startswith(_MARK):
-                chatter.append(line)
-                continue
-            state, name, detail = json.loads(line.removeprefix(_MARK))
-            running, complete = name if state == "started" else None, state == "complete"
-            if state in ("passed", "failed", "skipped"):
-                results.append(CheckResult(f"{suite}.{name}", state, detail))
-        if complete and finished.status == 0:
-            return results
-        detail = f"the process ended with {ending_of(finished.status)}: " + "\n".join(filter(None, chatter))[-1500:]
-        results.append(CheckResult(f"{suite}.{running or ('exit' if complete else 'import')}", "failed", detail))
-        if running is None:
-            return results

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from torchport.errors import BuildError
+from torchport.payloads.stalls import StallWatch
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -32,6 +33,8 @@ class Finished:
     cpu_s: float
     peak_mb: int
     """The memory of the largest single process."""
+    stalled: str | None = None
+    """If it was ended for using no CPU time: "program", or "emulator" where QEMU itself was stuck."""
 
 
 @dataclass
@@ -74,6 +77,7 @@ def run(
     on_line: Callable[[str], None] | None = None,
     timeout_s: float | None = None,
     interactive: bool = False,
+    watch_for_stalls: bool = False,
 ) -> Finished:
     """Output and errors go to `on_line` if it is given, to the terminal if `interactive`, else to `output`."""
     prctl = ctypes.CDLL(None).prctl
@@ -102,6 +106,17 @@ def run(
         with contextlib.suppress(ProcessLookupError):
             (os.kill if interactive else os.killpg)(child.pid, how)
 
+    ended, culprits = threading.Event(), list[str]()
+
+    def end_if_stalled() -> None:
+        watch = StallWatch(child.pid)
+        while not ended.wait(watch.interval_s):
+            if watch.is_stalled():
+                culprits.append(watch.culprit())
+                return stop(signal.SIGKILL)
+        return None
+
+    stall_watcher = threading.Thread(target=end_if_stalled, daemon=True)
     watchdog = threading.Timer(timeout_s or 0, stop, [signal.SIGKILL])
     lines: list[str] = []
     group: _Group = getattr(_this_thread, "group", None) or _Group()
@@ -112,6 +127,8 @@ def run(
                 stop(signal.SIGKILL)
             if timeout_s:
                 watchdog.start()
+            if watch_for_stalls:
+                stall_watcher.start()
             for line in child.stdout or ():
                 (on_line or lines.append)(line)
             _, wait_status, usage = os.wait4(child.pid, 0)
@@ -121,12 +138,16 @@ def run(
             raise
         finally:
             watchdog.cancel()
+            ended.set()
             group.stoppers.discard(stop)
         child.returncode = os.waitstatus_to_exitcode(wait_status)
     if group.abandoned:
         # Its result must not be taken for a failure, and cached or reported.
         raise KeyboardInterrupt
-    return Finished(child.returncode, "".join(lines), usage.ru_utime + usage.ru_stime, usage.ru_maxrss // 1024)
+    if watch_for_stalls:
+        stall_watcher.join()
+    cpu_s, peak_mb = usage.ru_utime + usage.ru_stime, usage.ru_maxrss // 1024
+    return Finished(child.returncode, "".join(lines), cpu_s, peak_mb, next(iter(culprits), None))
 
 
 def output_of(command: Command, *, env: Mapping[str, str] | None = None, cwd: Path | None = None) -> str:

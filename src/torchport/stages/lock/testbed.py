@@ -40,20 +40,26 @@ def testbed_for(target: Target, cache: Cache, debian: DebianIndex, own_root: boo
     root, python = ((), ()) if own_root else _bare_system(target, cache, debian)
     # An image's own libraries need only suit its own kernel.
     other_sizes = () if own_root else platform.page_sizes.get(target.arch, ())
-    emulator_suite = suite_of(data.systems()[platform.emulator_system])
+    page_sizes = tuple(sorted(filter(None, {*other_sizes, target.page_size})))
+    emulators = [platform.emulator, *([platform.large_page_emulator] if max(page_sizes, default=0) > 4096 else [])]
     return Testbed(
         qemu=architecture.qemu,
         emulation=emulation_of(cpu, target.arch, min(target.cores or 2, _MOST_CORES), for_conda=bool(python)),
         root=root,
         python=python,
         wheels=_system_wheels(target, cache) if python else (),
-        emulator=debian.resolve(emulator_suite, host.debian_architecture(), platform.emulator, alone=True),
+        emulator=tuple(file for each in emulators for file in _for_the_host(each, debian)),
         sandbox=conda.resolve(cache, host.conda_platform(), platform.sandbox),
         userland=userland_of(target),
         keeps=tuple(kept_by(target)),
         page_size=target.page_size,
-        page_sizes=tuple(sorted(filter(None, {*other_sizes, target.page_size}))),
+        page_sizes=page_sizes,
     )
+
+
+def _for_the_host(wanted: data.FromDebian, debian: DebianIndex) -> Artifacts:
+    suite = suite_of(data.systems()[wanted.system])
+    return debian.resolve(suite, host.debian_architecture(), wanted.packages, alone=True)
 
 
 def userland_of(target: Target) -> Userland:
