@@ -1,13 +1,15 @@
 """Every failure that users see: a cause, a next step and an exit status."""
 
+from torchport.passwords import without_passwords
+
 
 class TorchportError(Exception):
     exit_status = 4
 
     def __init__(self, message: str, hint: str = "") -> None:
-        super().__init__(message)
-        self.message = message
-        self.hint = hint
+        self.message = without_passwords(message)
+        self.hint = without_passwords(hint)
+        super().__init__(self.message)
 
     def __str__(self) -> str:
         return f"{self.message}\n{self.hint}" if self.hint else self.message

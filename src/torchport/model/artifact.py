@@ -28,3 +28,13 @@ class Artifact:
 
 
 Artifacts = tuple[Artifact, ...]
+
+
+@dataclass(frozen=True)
+class Link:
+    """A file that an index lists."""
+
+    address: str
+    filename: str
+    sha256: str
+    """Empty where the index gives none, as PEP 503 allows."""

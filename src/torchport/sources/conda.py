@@ -8,7 +8,7 @@ from typing import Any
 from torchport.errors import BuildError, DownloadError, disk_full
 from torchport.events import Step
 from torchport.model.artifact import Artifact, Artifacts
-from torchport.sources.mirrors import conda_channel, without_passwords
+from torchport.sources.mirrors import conda_channel
 from torchport.sources.resolved import remembered
 from torchport.system.cache import Cache
 
@@ -36,7 +36,7 @@ def _solve(cache: Cache, platform: str, specs: Sequence[str]) -> Artifacts:
         records = asyncio.run(rattler.solve([channel], specs, gateway, platforms, virtual_packages=host))
     except Exception as error:  # rattler's errors have no common class
         raise DownloadError(
-            f"conda-forge could not supply {', '.join(specs)}: {without_passwords(str(error).strip())}",
+            f"conda-forge could not supply {', '.join(specs)}: {str(error).strip()}",
             "Check the network, or set CONDA_CHANNEL_ALIAS to a mirror.",
         ) from None
     files = [Artifact("conda", f"{each.subdir}/{each.file_name}", (each.sha256 or b"").hex()) for each in records]

@@ -12,7 +12,7 @@ from torchport.formats.archives import unpack_deb
 from torchport.model.artifact import Artifact, Artifacts
 from torchport.model.machine import Suite
 from torchport.sources.apt import Apt
-from torchport.sources.mirrors import Mirrors, without_passwords
+from torchport.sources.mirrors import Mirrors
 from torchport.sources.resolved import remembered
 from torchport.system.cache import Cache
 
@@ -52,7 +52,7 @@ class DebianIndex:
             try:
                 return _verified(Path(tempfile.mkdtemp(dir=self._scratch.name)), mirror, suite, architecture)
             except DownloadError as error:
-                failures.append(without_passwords(f"  {mirror}: {error.message}"))
+                failures.append(f"  {mirror}: {error.message}")
         raise DownloadError(
             "\n".join([f"No mirror has a trustworthy Debian {suite.name}:", *failures]),
             "Check the network. If the suite has been retired, name a copy of Debian's archive with --archive-mirror.",

@@ -1,23 +1,30 @@
 """Fetches pinned files into the cache, from the first place that has them."""
 
+import functools
+import re
 import shutil
+import tempfile
+import zipfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from urllib.parse import quote, urlsplit
-from urllib.request import url2pathname
+from urllib.parse import quote
 
 import requests
-from urllib3.util import Retry
 
 from torchport.errors import DownloadError
 from torchport.events import Note, Step
-from torchport.model.artifact import Artifact
+from torchport.model.artifact import Artifact, Link
 from torchport.sources import apt
-from torchport.sources.mirrors import Mirrors, conda_channel, python_index, without_passwords
+from torchport.sources.indexes import files_on, local_path
+from torchport.sources.mirrors import Mirrors, conda_channel
+from torchport.sources.pip_settings import python_indexes
+from torchport.sources.web import TIMEOUT_S, cause_of, new_session
 from torchport.system.cache import Cache
 from torchport.system.files import atomic_file, sha256_of
 
-_TIMEOUT_S = (15, 180)
+_FAILURES = (requests.RequestException, FileNotFoundError, DownloadError)
+Failures = list[tuple[str, str]]
+"""For each place that was tried: what happened there, and the next step."""
 
 
 class Downloader:
@@ -26,10 +33,10 @@ class Downloader:
         self.mirrors = mirrors
         self._debian: list[str] = []
         self._more_debian = mirrors.debian()
-        self._session = requests.Session()
-        retries = Retry(total=3, connect=1, backoff_factor=0.5, status_forcelist=(429, 500, 502, 503, 504))
-        for scheme in ("http://", "https://"):
-            self._session.mount(scheme, requests.adapters.HTTPAdapter(max_retries=retries))
+
+    @functools.cached_property
+    def session(self) -> requests.Session:
+        return new_session(self.cache.listener)
 
     def _path(self, artifact: Artifact) -> Path:
         return self.cache.root / "downloads" / artifact.sha256[:32] / artifact.filename
@@ -43,16 +50,34 @@ class Downloader:
             if self.has(place):
                 return place
         self.cache.listener(Step(f"Downloading {places[0].filename}"))
-        failures: list[str] = []
+        failures: Failures = []
         for place in places:
             if self._download(place, failures):
                 if not place.tried:
                     self.cache.listener(Note(f"{places[0].filename} is gone. Using {place.path}, which is untried."))
                 return place
+        mirrors = ["Or name another mirror with --mirror or --archive-mirror."] * (places[0].origin == "debian")
         raise DownloadError(
-            "\n".join([f"Could not download {places[0].filename}:", *failures]),
-            "Check the network and run the command again, or name another mirror with --mirror or --archive-mirror.",
+            "\n".join([f"Could not download {places[0].filename}:", *(f"  {what}" for what, _ in failures)]),
+            " ".join([failures[0][1], *mirrors]),
         )
+
+    def linked(self, link: Link) -> Path:
+        """A wheel that has no hash is fetched every time, since nothing says that it is the same."""
+        if re.fullmatch("[0-9a-f]{64}", link.sha256):
+            return self.file(Artifact("url", link.address, link.sha256))
+        self.cache.listener(Step(f"Downloading {link.filename}, for which the index gives no hash"))
+        with tempfile.TemporaryDirectory(dir=self.cache.scratch()) as scratch:
+            try:
+                self._save(link.address, fetched := Path(scratch, "wheel"), {})
+                if not zipfile.is_zipfile(fetched):
+                    raise DownloadError("it is cut off, or is no wheel", "The server may have sent a login page.")
+            except _FAILURES as error:
+                cause, hint = cause_of(error)
+                raise DownloadError(f"Could not download {link.address}: {cause}.", hint) from None
+            path = self._path(Artifact("url", link.filename, sha256_of(fetched)))
+            path.parent.mkdir(parents=True, exist_ok=True)
+            return fetched.replace(path)
 
     def file(self, *places: Artifact) -> Path:
         """The file, with its hash checked now."""
@@ -63,7 +88,7 @@ class Downloader:
             place = self.ensure(places)
         return self._path(place)
 
-    def _download(self, artifact: Artifact, failures: list[str]) -> bool:
+    def _download(self, artifact: Artifact, failures: Failures) -> bool:
         for address in self._addresses(artifact, failures):
             try:
                 with atomic_file(self._path(artifact)) as partial:
@@ -71,11 +96,12 @@ class Downloader:
                     if (found := sha256_of(partial)) != artifact.sha256:
                         raise DownloadError(f"wrong hash: its SHA-256 is {found}, not {artifact.sha256}")
                 return True
-            except (requests.RequestException, FileNotFoundError, DownloadError) as error:
-                failures.append(f"  {without_passwords(address)}: {_reason(error)}")
+            except _FAILURES as error:
+                cause, hint = cause_of(error)
+                failures.append((f"{address}: {cause}", hint))
         return False
 
-    def _addresses(self, artifact: Artifact, failures: list[str]) -> Iterator[str]:
+    def _addresses(self, artifact: Artifact, failures: Failures) -> Iterator[str]:
         path = quote(artifact.path, safe="/+~")
         if artifact.origin == "debian":
             yield from (f"{mirror}/{path}" for mirror in self._debian)
@@ -89,20 +115,16 @@ class Downloader:
         else:
             yield artifact.path
 
-    def _index_addresses(self, artifact: Artifact, failures: list[str]) -> list[str]:
-        import pypi_simple
-
-        index = python_index()
-        try:
-            client = pypi_simple.PyPISimple(index, session=self._session)
-            page = client.get_project_page(artifact.path.split("/")[0], timeout=_TIMEOUT_S)
-        except (requests.RequestException, pypi_simple.NoSuchProjectError, ValueError) as error:
-            failures.append(f"  {without_passwords(index)}: {_reason(error)}")
-            return []
-        found = [package.url for package in page.packages if package.filename == artifact.filename]
-        if not found:
-            failures.append(f"  {without_passwords(index)}: it does not list that file")
-        return found
+    def _index_addresses(self, artifact: Artifact, failures: Failures) -> Iterator[str]:
+        for index in python_indexes():
+            try:
+                files = files_on(self.session, index, artifact.path.split("/")[0])
+            except DownloadError as error:
+                failures.append((error.message, error.hint))
+                continue
+            if not (found := [file.url for file in files if file.filename == artifact.filename]):
+                failures.append((f"{index}: it does not list that file", "Check pip's `index-url`."))
+            yield from found
 
     @staticmethod
     def _apt_proxies() -> dict[str, str]:
@@ -111,21 +133,11 @@ class Downloader:
 
     def _save(self, address: str, destination: Path, proxies: dict[str, str]) -> None:
         if address.startswith("file:"):
-            shutil.copyfile(url2pathname(urlsplit(address).path), destination)
+            shutil.copyfile(local_path(address), destination)
             return
         # Some servers would otherwise unpack a .tar.gz on the way, which changes its hash.
         headers = {"Accept-Encoding": "identity"}
-        with self._session.get(address, stream=True, timeout=_TIMEOUT_S, headers=headers, proxies=proxies) as reply:
+        with self.session.get(address, stream=True, timeout=TIMEOUT_S, headers=headers, proxies=proxies) as reply:
             reply.raise_for_status()
             with destination.open("wb") as file:
                 file.writelines(reply.iter_content(1 << 20))
-
-
-def _reason(error: Exception) -> str:
-    if isinstance(error, requests.HTTPError) and error.response is not None:
-        return f"HTTP {error.response.status_code}"
-    if isinstance(error, requests.exceptions.SSLError):
-        return "its certificate is not trusted"
-    if isinstance(error, requests.RequestException):
-        return "no connection, or a broken one"
-    return error.message if isinstance(error, DownloadError) else "not found"

@@ -1,6 +1,5 @@
-"""Where Debian, conda-forge and PyPI are, by the user's own settings."""
+"""Where Debian and conda-forge are, by the user's own settings."""
 
-import configparser
 import functools
 import os
 import re
@@ -11,7 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from torchport.errors import DownloadError, InputError
+from torchport.passwords import without_login
 from torchport.sources import apt
+from torchport.sources.web import check_login
 
 
 @dataclass(frozen=True)
@@ -46,14 +47,11 @@ class Mirrors:
         )
 
 
-def without_passwords(text: str) -> str:
-    return re.sub(r"(?<=://)[^/\s]*@", "", text)
-
-
 def _checked(address: str | None) -> str | None:
+    check_login(address or "")
     if address and not re.fullmatch(r"(https?://|file:/)[^\s\[\]\"#]+", address):
         raise InputError(
-            f"{address!r} is not a mirror's address.",
+            f"{without_login(address)!r} is not a mirror's address.",
             "It starts with http://, https:// or file:/ and has %20 for each space.",
         )
     return address and address.rstrip("/")
@@ -111,24 +109,5 @@ def conda_channel() -> str:
         or (settings.get("custom_channels") or {}).get("conda-forge")
         or settings.get("channel_alias")
     )
+    check_login(alias or "")
     return f"{alias.rstrip('/')}/conda-forge" if alias else rattler.Channel("conda-forge").base_url.rstrip("/")
-
-
-def python_index() -> str:
-    import pypi_simple
-
-    user = os.environ.get("XDG_CONFIG_HOME", "~/.config") + "/pip/pip.conf"
-    files = [
-        "/etc/xdg/pip/pip.conf",
-        "/etc/pip.conf",
-        "~/.pip/pip.conf",
-        user,
-        os.environ.get("PIP_CONFIG_FILE", ""),
-    ]
-    settings = configparser.RawConfigParser()
-    try:
-        settings.read([os.path.expanduser(file) for file in files], encoding="utf-8-sig")
-    except configparser.Error as error:
-        raise InputError(f"pip's configuration is not valid: {error}", "Correct it.") from None
-    configured = settings.get("global", "index-url", fallback=pypi_simple.PYPI_SIMPLE_ENDPOINT)
-    return os.environ.get("PIP_INDEX_URL") or configured
