@@ -227,3 +227,22 @@ def test_a_clean_run_does_not_clear_atomics_that_every_operator_shares(tmp_path,
     (tmp_path / "lib.so").write_bytes(library("aarch64", code=LDADDAL, symbols=[symbol]))
     binary = read_binary("lib.so", tmp_path / "lib.so", load_target(A53))
     assert conclude(binary.findings, binary.suspicions, ran_cleanly=True).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("requires", "verdict"), [(">=3.10", "fails"), ("<3.9", "fails"), (">=3.9.1", "runs"), ("x", "runs")]
+)
+def test_requires_python(tmp_path, requires, verdict):
+    with zipfile.ZipFile(path := tmp_path / "a-1-py3-none-any.whl", "w") as archive:
+        archive.writestr("a-1.dist-info/METADATA", f"Name: a\nVersion: 1\nRequires-Python: {requires}\n")
+        archive.writestr("a-1.dist-info/WHEEL", "Wheel-Version: 1.0\n")
+    assert found(path, A53)[0] == verdict
+
+
+def test_a_numpy_that_is_too_old(tmp_path):
+    module = library("aarch64", text=b"module was compiled against NumPy C-API version 0x%x (NumPy 1.23) but")
+    name = "a-1-cp310-cp310-linux_aarch64.whl"
+    for files, requires in (({"a.abi3.so": module}, []), ({}, ["numpy>=1.23"])):
+        path = wheel(tmp_path, name, files, requires)
+        assert list(found(path, "zcu104:pynq-3.0")[1]) == ["numpy-too-old"]
+        assert found(path, replace(load_target("zcu104:pynq-3.0"), numpy="1.23.0")) == ("runs", {})

@@ -24,7 +24,7 @@ from torchport.system.cache import Cache
 from torchport.system.files import key_of, write_if_changed
 
 PAYLOADS = Path(__file__).parent.parent / "payloads"
-_REVISION = 3
+_REVISION = 4
 
 
 @dataclass(frozen=True)

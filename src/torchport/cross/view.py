@@ -35,6 +35,8 @@ def fill_view(view: Path, root: Path, python: Interpreter, emulator: Emulator, e
     for name in ("online", "possible", "present"):
         write_if_changed(cpus / name, everyone)
     write_if_changed(cpus / "kernel_max", f"{emulation.cores - 1}\n")
+    # oneDNN counts the NUMA nodes here, and some releases crash if the folder is missing.
+    write_if_changed(view / "sys/devices/system/node/node0/cpulist", everyone)
     for core in range(emulation.cores):
         topology = {"core_id": f"{core}\n", "physical_package_id": "0\n", "core_siblings_list": everyone}
         for name, text in topology.items():

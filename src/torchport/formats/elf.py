@@ -35,6 +35,7 @@ class Elf:
         self._order = "<" if self._elf.little_endian else ">"
         self._sections: dict[str, Any] = {section.name: section for section in self._elf.iter_sections()}
         self._loads = [each.header for each in self._elf.iter_segments() if each["p_type"] == "PT_LOAD"]
+        self._flags = {each["p_type"]: each["p_flags"] for each in self._elf.iter_segments()}
         self.bits: int = self._elf.elfclass
         self.byte_order = "little" if self._elf.little_endian else "big"
         self.machine: int = struct.unpack(self._order + "H", self.read(18, 2))[0]
@@ -56,13 +57,19 @@ class Elf:
         return self.read(span.start, span.stop - span.start)
 
     def dynamic(self, attribute: str) -> list[str]:
-        """`attribute` is "needed" or "soname"."""
+        """`attribute` is "needed", "soname", "rpath" or "runpath"."""
         tags = self._sections[".dynamic"].iter_tags() if ".dynamic" in self._sections else ()
         return [getattr(tag, attribute) for tag in tags if hasattr(tag, attribute)]
 
     def loader(self) -> str | None:
         """Only a program that is linked dynamically has one."""
         return _string(self.section(".interp"), 0) or None
+
+    def wants_an_executable_stack(self) -> bool:
+        """A library that does not say gets one on the older architectures."""
+        if "PT_GNU_STACK" in self._flags:
+            return bool(self._flags["PT_GNU_STACK"] & 1)
+        return "PT_DYNAMIC" in self._flags and self._elf["e_machine"] in ("EM_386", "EM_X86_64", "EM_ARM", "EM_S390")
 
     def oldest_kernel(self) -> str | None:
         """The C library and the programs linked against it state one."""

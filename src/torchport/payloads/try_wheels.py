@@ -2,13 +2,14 @@
 
 import ctypes
 import importlib
+import importlib.util
 import json
 import os
 import signal
 import struct
 import sys
 import traceback
-from typing import Any, Callable, Dict, List, Tuple
+from typing import Any, Callable, Dict, List, Set, Tuple
 
 WORD = ctypes.sizeof(ctypes.c_void_p)
 SA_SIGINFO = 4
@@ -95,30 +96,71 @@ def suppresses_boxes() -> bool:
     return bool(torchvision.ops.nms(torch.tensor([[0.0, 0, 2, 2]] * 2), torch.tensor([0.1, 0.9]), 0.5).tolist() == [1])
 
 
-def attempt(step: str, action: Callable[[], Any]) -> bool:
-    say(state="started", step=step)
+def shares_arrays() -> bool:
+    import numpy
+    import torch
+
+    return bool((torch.from_numpy(numpy.arange(4.0)) * 2).numpy().tolist() == [0, 2, 4, 6])
+
+
+def attempt(step: str, role: str, label: str, action: Callable[..., Any], *arguments: Any) -> bool:
+    """`role` is "import", "work", or "part" for a module or a library that importing did not load."""
+    say(state="started", step=step, role=role, label=label)
     try:
-        right = action() is not False
-    except Exception as error:
-        say(state="raised", step=step, kind=type(error).__name__, error=traceback.format_exc().strip().splitlines()[-1])
+        right = action(*arguments) is not False
+    except BaseException as error:
+        words = " ".join("".join(traceback.format_exception_only(type(error), error)).split())
+        causes = "".join(traceback.format_exception(type(error), error, None))[-2000:]
+        missing = error.name if isinstance(error, ModuleNotFoundError) else None
+        say(state="raised", error=words, causes=causes, missing=missing)
         return False
-    say(state="passed" if right else "wrong", step=step)
+    say(state="passed" if right else "wrong")
     return right
 
 
-def main(request: Dict[str, List[str]]) -> None:
+def attempt_apart(step: str, label: str, action: Callable[..., Any], *arguments: Any) -> None:
+    """In a child, since two builds of one module may not load together, and a crash should end only one."""
+    child = os.fork()
+    if child == 0:
+        attempt(step, "part", label, action, *arguments)
+        os._exit(0)
+    status = os.waitpid(child, 0)[1]
+    if status:
+        say(state="ended", status=-os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status))
+
+
+def loaded_files() -> Set[str]:
+    with open("/proc/self/maps") as maps:
+        return {os.path.realpath(line.split(None, 5)[5].strip()) for line in maps if len(line.split(None, 5)) == 6}
+
+
+def main(trials: List[Dict[str, Any]]) -> None:
     handler = Handler(on_illegal_instruction)
     catch_illegal_instructions(handler)
-    for path in request["libraries"]:
-        attempt("loading " + os.path.basename(path), lambda: ctypes.CDLL(path, os.RTLD_LAZY))  # noqa: B023
-    imported = [name for name in request["modules"] if attempt("import " + name, lambda: importlib.import_module(name))]  # noqa: B023
+    imported = {}
+    for trial in trials:
+        for name in trial["imports"]:
+            if attempt("import " + name, "import", trial["label"], importlib.import_module, name):
+                imported[name] = trial["label"]
+        for path in trial["libraries"] if not trial["imports"] else ():
+            attempt("loading " + os.path.basename(path), "import", trial["label"], ctypes.CDLL, path, os.RTLD_LAZY)
     if "torch" in imported and hasattr(sys.modules["torch"], "randn"):
-        for step, action in torch_work():
-            attempt(step, action)
-    if "torchvision" in imported:
-        attempt("torchvision's nms", suppresses_boxes)
+        bridge = [("the bridge to NumPy", shares_arrays)] if importlib.util.find_spec("numpy") else []
+        for step, action in torch_work() + bridge:
+            attempt(step, "work", imported["torch"], action)
+    if "torchvision" in imported and hasattr(sys.modules["torchvision"], "ops"):
+        attempt("torchvision's nms", "work", imported["torchvision"], suppresses_boxes)
+    loaded = loaded_files()
+    say(state="loaded", files=sorted(loaded), numpy=getattr(sys.modules.get("numpy"), "__version__", None))
+    for trial in (each for each in trials if all(name in imported for name in each["imports"])):
+        for name, path in trial["modules"]:
+            if path not in loaded:
+                attempt_apart("import " + name, trial["label"], importlib.import_module, name)
+        for path in trial["libraries"] if not loaded.intersection(trial["binaries"]) and trial["imports"] else ():
+            attempt_apart("loading " + os.path.basename(path), trial["label"], ctypes.CDLL, path, os.RTLD_LAZY)
     say(state="complete")
 
 
 if __name__ == "__main__":
-    main(json.loads(sys.argv[1]))
+    with open(sys.argv[1]) as request:
+        main(json.load(request))

@@ -24,11 +24,18 @@ _SHARED_CODE = re.compile(r"_ZNK?(3c1013intrusive_ptr|St6vectorIN2at6Tensor)")
 Said = tuple[Code, Severity, str]
 
 
-@dataclass
+@dataclass(eq=False)
 class Binary:
     file: str
+    path: Path
     names: list[str] = field(default_factory=list)
     needed: list[str] = field(default_factory=list)
+    run_path: list[str] = field(default_factory=list)
+    is_module: bool = False
+    """An extension module, for any Python."""
+    is_foreign: bool = False
+    """For another architecture or another Python."""
+    uses_numpy: bool = False
     cxx11_abi: bool | None = None
     gpu_images: GpuImages | None = None
     findings: list[Finding] = field(default_factory=list)
@@ -39,28 +46,38 @@ class Binary:
 def read_binary(file: str, path: Path, target: Target) -> Binary:
     try:
         with path.open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as content:
-            return _read(file, Elf(stream), content, target)
+            return _read(file, path, Elf(stream), content, target)
     except DAMAGED as error:
         raise InputError(f"{file} is a damaged ELF file: {error}.", "Download or build it again.") from None
 
 
-def _read(file: str, elf: Elf, content: mmap.mmap, target: Target) -> Binary:
-    binary = Binary(file, [Path(file).name])
+def _read(file: str, path: Path, elf: Elf, content: mmap.mmap, target: Target) -> Binary:
+    binary = Binary(file, path, [Path(file).name])
     if not elf.is_loadable or elf.machine in _GPU_MACHINES:
         return binary
+    stem, _, suffix = path.name.partition(".")
+    exports_init = suffix == "so" and f"\0PyInit_{stem}\0".encode(errors="replace") in elf.section(".dynstr")
+    binary.is_module = exports_init or bool(re.fullmatch(r"(cpython-[\w-]+|abi3)\.so", suffix))
     said = list(_machine(elf, target))
     if not said:
         binary.names += elf.dynamic("soname")
         binary.needed = elf.dynamic("needed")
+        binary.run_path = [part for each in elf.dynamic("runpath") or elf.dynamic("rpath") for part in each.split(":")]
         binary.cxx11_abi = _cxx11_abi(elf)
         binary.gpu_images = gpu_images(elf, content) if target.gpus else None
         said += [*_versions(elf, target), *_loading(file, elf, binary.needed, target)]
         if "torch_python" in file or re.search(r"torch/_C\.", file):
             said += _numpy(content, target)
+        if binary.is_module or "torch_python" in file:
+            binary.uses_numpy = re.search(rb"numpy\._?core\._?multiarray", elf.section(".rodata")) is not None
+            said += _oldest_numpy(elf, target)
         for finding, lasting in _instructions(elf, target):
             (binary.findings if lasting else binary.suspicions).append(
                 Finding(finding[0], finding[1], file, finding[2])
             )
+    binary.is_foreign = any(
+        code in ("wrong-architecture", "python-mismatch", "extension-suffix") for code, _, _ in said
+    )
     # Wheels carry test programs and tools that importing never touches.
     spare = bool(re.search(r"(^|/)(bin|test)/", file)) and ".so" not in Path(file).name
     binary.findings += [Finding(code, "note" if spare else severity, file, message) for code, severity, message in said]
@@ -97,6 +114,8 @@ def _versions(elf: Elf, target: Target) -> Iterator[Said]:
         )
 
     glibc = max(newest("GLIBC_"), "2.36" if "GLIBC_ABI_DT_RELR" in needed else "0", key=numbers)
+    if target.has_musl and glibc != "0":
+        yield "load-failure", "error", "it is linked with glibc, and the target has musl"
     if is_older(target.glibc, glibc):
         yield "glibc-too-old", "error", f"it needs GLIBC_{glibc}, and the target has {target.glibc}"
     if is_older(target.libstdcxx, newest("GLIBCXX_")):
@@ -112,6 +131,11 @@ def _versions(elf: Elf, target: Target) -> Iterator[Said]:
 def _loading(file: str, elf: Elf, needed: list[str], target: Target) -> Iterator[Said]:
     if not elf.fits_pages_of(target.page_size or 4096):
         yield "page-size", "error", f"its segments are not aligned for pages of {(target.page_size or 4096) >> 10} KiB"
+    if target.glibc and not is_older(target.glibc, "2.41") and not elf.loader() and elf.wants_an_executable_stack():
+        refusal = f"it asks for an executable stack, which glibc {target.glibc} refuses to a library that Python loads"
+        # A C++ program that is linked against it gets one as it starts.
+        severity: Severity = "error" if ".whl/" in file.lower() or ".cpython-" in file else "note"
+        yield "load-failure", severity, f"{refusal}. Link it with -Wl,-z,noexecstack"
     unlinked = elf.bits == 32 and not any(name.startswith("libatomic") for name in needed)
     if unlinked and (wanted := [name for name in elf.undefined_symbols() if re.fullmatch(r"__atomic_\w+_8", name)]):
         yield "missing-library", "error", f"it calls {wanted[0]}, but is not linked with libatomic"
@@ -150,6 +174,13 @@ def _numpy(content: mmap.mmap, target: Target) -> Iterator[Said]:
             "warning",
             "it was built without NumPy support, so from_numpy and most of torchvision fail",
         )
+
+
+def _oldest_numpy(elf: Elf, target: Target) -> Iterator[Said]:
+    """Only what was built with NumPy 2's headers states it. A run shows it for the rest."""
+    stated = re.search(rb"NumPy C-API version 0x%x \(NumPy (\d+\.\d+)\)", elf.section(".rodata"))
+    if stated and is_older(target.numpy, needs := stated[1].decode()):
+        yield "numpy-too-old", "error", f"it needs NumPy {needs} or later, and the target has {target.numpy}"
 
 
 def _instructions(elf: Elf, target: Target) -> Iterator[tuple[Said, bool]]:

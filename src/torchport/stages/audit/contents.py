@@ -1,7 +1,9 @@
 """Unpacks what is to be audited into one folder, as pip would lay it out."""
 
+import contextlib
 import email
 import email.message
+import functools
 import gzip
 import lzma
 import os
@@ -22,11 +24,15 @@ from packaging.tags import Tag
 from torchport.errors import InputError
 from torchport.formats.archives import check_limits
 from torchport.formats.elf import is_elf
+from torchport.formats.requirements import applies
 from torchport.formats.tags import parts_of_name
+from torchport.model.target import Target
 from torchport.system.files import files_under
 
 _ELF = b"\x7fELF"
-_ALWAYS_READ = (".dist-info/METADATA", ".dist-info/WHEEL", "torch/version.py")
+_ALWAYS_READ = (".dist-info/METADATA", ".dist-info/WHEEL", ".py")
+# pip installs what is in these beside the rest.
+_DATA_FOLDER = re.compile(r"^[^/]+\.data/(platlib|purelib)/")
 
 
 @dataclass(frozen=True)
@@ -40,6 +46,18 @@ class Package:
     version: str | None = None
     tags: frozenset[Tag] = frozenset()
     requires: tuple[str, ...] = ()
+    requires_python: str = ""
+
+    def mentions(self, word: str) -> bool:
+        """In its Python code."""
+        return (
+            re.search(rb"%s(?<!\w%s)(?!\w)" % ((re.escape(word).encode(errors="replace"),) * 2), self._code) is not None
+        )
+
+    @functools.cached_property
+    def _code(self) -> bytes:
+        sources = (path for name, path in self.files.items() if name.endswith(".py"))
+        return b"\n".join(path.read_bytes() for path in sources if path.stat().st_size < 1 << 22)
 
     def requirements(self) -> Iterator[Requirement]:
         for text in self.requires:
@@ -47,6 +65,13 @@ class Package:
                 yield Requirement(text)
             except InvalidRequirement:
                 continue
+
+    def requirements_on(self, target: Target) -> Iterator[Requirement]:
+        for wanted in self.requirements():
+            # A marker may ask what the target does not say.
+            with contextlib.suppress(ValueError):
+                if applies(wanted, target):
+                    yield wanted
 
 
 def expand(paths: Sequence[Path]) -> list[Path]:
@@ -66,6 +91,7 @@ def unpack_package(path: Path, site: Path, *, whole: bool) -> Package:
     links: set[str] = set()
     try:
         for name, source in _members(path):
+            name = _DATA_FOLDER.sub("", name) if path.suffix.lower() == ".whl" else name
             parts = PurePosixPath(name).parts
             if source is None:
                 links.add(name)
@@ -147,4 +173,5 @@ def _described(path: Path, files: dict[str, Path], links: frozenset[str]) -> Pac
             f"{path} is a zip archive, but no wheel: it has no .dist-info folder.", "Check where it came from."
         )
     name, version, tags = parts_of_name(path.name)
-    return Package(path.name, files, links, name, version, tags, tuple(map(str, metadata.get_all("Requires-Dist", []))))
+    requires = tuple(map(str, metadata.get_all("Requires-Dist", [])))
+    return Package(path.name, files, links, name, version, tags, requires, str(metadata.get("Requires-Python", "")))

@@ -1,6 +1,5 @@
 """Whether each of the target's GPUs, with its driver, can run the GPU code."""
 
-import contextlib
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -10,7 +9,6 @@ from packaging.utils import canonicalize_name
 from torchport.catalog.drivers import branch_for_ptx, first_branch_for, is_too_old, last_branch_for
 from torchport.catalog.releases import facts
 from torchport.formats.fatbin import GpuImages
-from torchport.formats.requirements import applies
 from torchport.formats.versions import is_older, numbers, runs_on_gpu
 from torchport.model.answers import Code, Finding, GpuVerdict, Severity
 from torchport.model.target import Gpu, Target
@@ -44,13 +42,11 @@ def absent_nvidia_wheels(packages: Sequence[Package], target: Target) -> list[Re
     """Those that pip would add for the target's GPUs. Another version may hold other code, so it does not count."""
     given = [(canonicalize_name(each.name), each.version or "") for each in packages if each.name]
     absent = []
-    for wanted in (each for package in packages if target.gpus for each in package.requirements()):
+    for wanted in (each for package in packages if target.gpus for each in package.requirements_on(target)):
         name = canonicalize_name(wanted.name)
         present = any(each == name and wanted.specifier.contains(version, prereleases=True) for each, version in given)
-        # A marker may ask what the target does not say.
-        with contextlib.suppress(ValueError):
-            if name.startswith(("nvidia-", "cuda-toolkit")) and not present and applies(wanted, target):
-                absent.append(wanted)
+        if name.startswith(("nvidia-", "cuda-toolkit")) and not present:
+            absent.append(wanted)
     return absent
 
 
@@ -86,7 +82,7 @@ def _unknown_to_driver(file: str, gpu: Gpu, target: Target) -> Iterator[Finding]
 
 
 def _toolkit(package: Package, binaries: Sequence[Binary], target: Target) -> Iterator[Finding]:
-    cuda = _cuda_of(package, binaries)
+    cuda = cuda_of(package, binaries)
     if target.gpus and cuda is None and "torch/version.py" in package.files:
         yield Finding("gpu-unsupported", "note", package.label, "it has no CUDA, so it will use the CPU alone")
     # A major version alone needs at least what its first release does.
@@ -96,7 +92,7 @@ def _toolkit(package: Package, binaries: Sequence[Binary], target: Target) -> It
         yield Finding("driver-too-old", "error", package.label, message)
 
 
-def _cuda_of(package: Package, binaries: Sequence[Binary]) -> str | None:
+def cuda_of(package: Package, binaries: Sequence[Binary]) -> str | None:
     """A libtorch or an extension shows it only by the run-time library that it needs."""
     if path := package.files.get("torch/version.py"):
         with path.open(errors="replace") as file:

@@ -1,20 +1,26 @@
 """Every check that runs nothing."""
 
+import contextlib
 import fnmatch
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from packaging.specifiers import InvalidSpecifier
+
 from torchport.catalog import data
+from torchport.catalog.targets import kept_by
 from torchport.formats.elf import is_elf
+from torchport.formats.requirements import full_python
 from torchport.formats.tags import tag_problems
-from torchport.formats.versions import is_older
-from torchport.model.answers import Finding, GpuVerdict
+from torchport.formats.versions import is_older, matches
+from torchport.model.answers import Code, Finding, GpuVerdict, Severity
 from torchport.model.target import Target
 from torchport.stages.audit.binaries import Binary, read_binary
 from torchport.stages.audit.contents import Package
 from torchport.stages.audit.gpus import check_gpus
 from torchport.stages.audit.instructions import patterns
+from torchport.stages.audit.usage import findings_by_use, off_the_run_path, used_binaries
 
 # Libraries that come with a declared dependency, by the start of that dependency's name.
 _SUPPLIED_BY = {
@@ -33,25 +39,40 @@ class Reading:
     gpus: tuple[GpuVerdict, ...]
 
 
-def check_statically(packages: Sequence[Package], target: Target) -> Reading:
-    binaries = {
+Binaries = dict[str, list[Binary]]
+"""By the label of their package."""
+
+
+def read_binaries(packages: Sequence[Package], target: Target) -> Binaries:
+    return {
         package.label: [
             read_binary(f"{package.label}/{name}", path, target) for name, path in package.files.items() if is_elf(path)
         ]
         for package in packages
     }
-    everything = [binary for each in binaries.values() for binary in each]
-    present = {name for binary in everything for name in binary.names}
+
+
+def check_statically(
+    packages: Sequence[Package], binaries: Binaries, target: Target, loaded: Container[str] | None = None
+) -> Reading:
+    """`loaded` has the real paths of what a clean import loaded, if there was one."""
+    native = [binary for each in binaries.values() for binary in each if not binary.is_foreign]
+    present = {name for each in binaries.values() for binary in each for name in binary.names}
     present |= {Path(link).name for package in packages for link in package.links}
     findings = []
     for package in packages:
+        own = binaries[package.label]
         if package.tags:
             findings += [Finding(code, "error", package.label, why) for code, why in tag_problems(package.tags, target)]
-        findings += _missing_libraries(package, binaries[package.label], present, target)
+        findings += _missing_libraries(package, own, present, target, loaded)
         findings += [*_versions_that_go_together(package, packages), *_byte_order(package, target)]
-    findings += [*(finding for binary in everything for finding in binary.findings), *_abi(everything)]
+        findings += [*_python(package, target), *_numpy(package, target), *findings_by_use(package, own, loaded)]
+        # A run shows whether they are found, and the system may have its own.
+        if loaded is None and package.name:
+            findings += off_the_run_path(package, own, lambda name: is_on_the_system(name, target))
     about_gpus, gpus = check_gpus(packages, binaries, target)
-    return Reading([*findings, *about_gpus], [finding for binary in everything for finding in binary.suspicions], gpus)
+    suspicions = [finding for binary in native for finding in binary.suspicions]
+    return Reading([*findings, *_abi(native), *about_gpus], suspicions, gpus)
 
 
 def unscanned(packages: Sequence[Package], target: Target) -> list[Finding]:
@@ -62,20 +83,57 @@ def unscanned(packages: Sequence[Package], target: Target) -> list[Finding]:
     return [Finding("not-checked", "note", packages[0].label, f"instructions were not checked: {why}")]
 
 
-def _missing_libraries(
-    package: Package, binaries: list[Binary], present: set[str], target: Target
-) -> Iterator[Finding]:
+def is_on_the_system(library: str, target: Target) -> bool:
+    usual = [*data.platform().system_libraries, *_ALSO_ON_ANY_SYSTEM]
+    return library in (target.libraries or ()) or any(fnmatch.fnmatchcase(library, each) for each in usual)
+
+
+def comes_with_a_dependency(library: str, package: Package) -> bool:
     declared = [requirement.name.lower() for requirement in package.requirements()]
-    supplied = [
-        each for start, names in _SUPPLIED_BY.items() if any(n.startswith(start) for n in declared) for each in names
-    ]
-    supplied += [*data.platform().system_libraries, *_ALSO_ON_ANY_SYSTEM]
-    needed = {name for binary in binaries for name in binary.needed} - present - set(target.libraries or ())
-    if missing := sorted(name for name in needed if not any(fnmatch.fnmatchcase(name, each) for each in supplied)):
+    supplied = (names for start, names in _SUPPLIED_BY.items() if any(each.startswith(start) for each in declared))
+    return any(fnmatch.fnmatchcase(library, each) for names in supplied for each in names)
+
+
+def _missing_libraries(
+    package: Package, binaries: list[Binary], present: set[str], target: Target, loaded: Container[str] | None
+) -> Iterator[Finding]:
+    def missed_by(these: list[Binary]) -> set[str]:
+        needed = {name for binary in these for name in binary.needed} - present
+        return {
+            name for name in needed if not (is_on_the_system(name, target) or comes_with_a_dependency(name, package))
+        }
+
+    def finding(missing: set[str], severity: Severity, who: str) -> Finding:
         lacks = "the target lacks" if target.libraries else "a bare system lacks"
-        command = data.install_command(missing, target.system)
-        message = f"it needs {', '.join(missing)}, which it does not bundle and {lacks}"
-        yield Finding("missing-library", "error", package.label, f"{message}. Try: {command}" if command else message)
+        command = data.install_command(sorted(missing), target.system)
+        message = f"{who} needs {', '.join(sorted(missing))}, which it does not bundle and {lacks}"
+        return Finding("missing-library", severity, package.label, f"{message}. Try: {command}" if command else message)
+
+    if everything := missed_by(binaries):
+        if essential := missed_by(used_binaries(package, binaries, loaded)):
+            yield finding(essential, "error", "it")
+        if optional := everything - essential:
+            yield finding(optional, "note", "a part that importing does not load")
+
+
+def _python(package: Package, target: Target) -> Iterator[Finding]:
+    # pip ignores one that it cannot read.
+    with contextlib.suppress(InvalidSpecifier):
+        if target.python and not matches(full_python(target), package.requires_python):
+            message = f"it requires Python {package.requires_python}, and the target has {target.python}"
+            yield Finding("python-mismatch", "error", package.label, message)
+
+
+def _numpy(package: Package, target: Target) -> Iterator[Finding]:
+    """pip replaces a NumPy that a requirement excludes, which breaks a system that depends on its own."""
+    for wanted in package.requirements_on(target):
+        limits = [each for each in wanted.specifier if target.numpy and not each.contains(target.numpy, True)]
+        if wanted.name.lower() == "numpy" and limits:
+            kept = "numpy" in kept_by(target)
+            outcome = "the system depends on it, and pip would replace it" if kept else "pip will replace it"
+            message = f"it requires numpy{wanted.specifier}, and the target has {target.numpy}: {outcome}"
+            code: Code = "numpy-too-new" if limits[0].operator.startswith("<") else "numpy-too-old"
+            yield Finding(code, "error" if kept else "note", package.label, message)
 
 
 def _versions_that_go_together(package: Package, packages: Sequence[Package]) -> Iterator[Finding]:

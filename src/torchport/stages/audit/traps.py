@@ -50,7 +50,9 @@ def describe_trap(trap: dict[str, Any], file: str | None, step: str, emulation: 
     message = f"during {step}, {place} ran `{text}`"
     name = file or trap["file"].rpartition("/")[2] or "generated code"
     if feature and not target.lacks(feature):
-        return Finding("not-checked", "note", name, f"{message}. The target has `{feature}`, but QEMU's model does not")
+        return Finding(
+            "not-checked", "warning", name, f"{message}. The target has `{feature}`, but QEMU's model does not"
+        )
     needs = f"needs `{feature}`, which the target's CPU lacks" if feature else f"QEMU's {emulation.model} does not have"
     certain = feature is not None or not emulation.not_emulated
     return Finding("illegal-instruction", "error" if certain else "warning", name, f"{message}, which {needs}")

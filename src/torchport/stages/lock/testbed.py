@@ -1,5 +1,7 @@
 """Pins the emulated machine that tests run on."""
 
+from collections.abc import Sequence
+
 from torchport.catalog import data
 from torchport.catalog.buildable import debians_for, python_version, suite_of
 from torchport.catalog.cpus import emulation_of, nearest
@@ -12,22 +14,32 @@ from torchport.model.target import Target
 from torchport.model.testbed import Testbed, Userland
 from torchport.sources import conda
 from torchport.sources.debian import DebianIndex
-from torchport.sources.mirrors import Mirrors, python_index
+from torchport.sources.download import Downloader
+from torchport.sources.mirrors import Mirrors
+from torchport.sources.pip_settings import python_indexes
 from torchport.sources.resolved import remembered
 from torchport.sources.wheels import wheels_on
 from torchport.system import host
 from torchport.system.cache import Cache
+from torchport.system.files import sha256_of
 
 _MOST_CORES = 4
 
 
-def make_testbed(target: Target, cache: Cache, mirrors: Mirrors, own_root: bool = False) -> Testbed:
+def make_testbed(
+    target: Target, cache: Cache, mirrors: Mirrors, own_root: bool = False, with_debians: Sequence[str] = ()
+) -> Testbed:
     with DebianIndex(cache, mirrors) as debian:
-        return testbed_for(target, cache, debian, own_root)
+        return testbed_for(target, cache, debian, own_root, with_debians)
 
 
-def testbed_for(target: Target, cache: Cache, debian: DebianIndex, own_root: bool = False) -> Testbed:
-    """With `own_root` it has no system, and `Machine.unpack` must be given the user's."""
+def testbed_for(
+    target: Target, cache: Cache, debian: DebianIndex, own_root: bool = False, with_debians: Sequence[str] = ()
+) -> Testbed:
+    """With `own_root` it has no system, and `Machine.unpack` must be given the user's.
+
+    `with_debians` are Python packages to add, where the Python is Debian's.
+    """
     assert target.arch
     architecture, platform = data.architectures()[target.arch], data.platform()
     model = data.cpus().get(target.cpu.name or "")
@@ -37,7 +49,7 @@ def testbed_for(target: Target, cache: Cache, debian: DebianIndex, own_root: boo
             f"torchport cannot emulate the CPU {target.cpu.name or '(not named)'} as {target.arch}.",
             "Give the target a `board`, or probe the machine itself.",
         )
-    root, python = ((), ()) if own_root else _bare_system(target, cache, debian)
+    root, python = ((), ()) if own_root else _bare_system(target, cache, debian, with_debians)
     # An image's own libraries need only suit its own kernel.
     other_sizes = () if own_root else platform.page_sizes.get(target.arch, ())
     page_sizes = tuple(sorted(filter(None, {*other_sizes, target.page_size})))
@@ -67,17 +79,21 @@ def userland_of(target: Target) -> Userland:
     return Userland(target.arch, python_version(target), target.venv)
 
 
-def _bare_system(target: Target, cache: Cache, debian: DebianIndex) -> tuple[Artifacts, Artifacts]:
+def _bare_system(
+    target: Target, cache: Cache, debian: DebianIndex, packages: Sequence[str]
+) -> tuple[Artifacts, Artifacts]:
     """The root and the Python: Debian's, or conda-forge's where only that has the target's version."""
     assert target.arch
     architecture, platform = data.architectures()[target.arch], data.platform()
+    if target.has_musl:
+        raise InputError("torchport has no system with musl to emulate.", "Give the target's own with --root PATH.")
     python, debians = python_version(target), debians_for(target)
     if architecture.conda and (own_glibc := _conda_system_like(target)):
         root = conda.resolve(cache, architecture.conda, own_glibc)
         return root, conda.resolve(cache, architecture.conda, [f"python {python}.*"])
     system = next((each for each in debians if each.python == python), None)
     if architecture.debian and system:
-        kept = [platform.kept_package.format(name=name) for name in kept_by(target)]
+        kept = [platform.kept_package.format(name=name) for name in (*kept_by(target), *packages)]
         return debian.resolve(suite_of(system), architecture.debian, [*platform.test_root, *kept]), ()
     if architecture.debian and architecture.conda:
         system = next((each for each in debians if not is_older(each.glibc, target.glibc or "0")), debians[-1])
@@ -107,7 +123,8 @@ def _system_wheels(target: Target, cache: Cache) -> Artifacts:
 
 
 def _nearest_wheel(name: str, version: str | None, target: Target, cache: Cache) -> Artifact:
-    offers = wheels_on(python_index(), name, target)
+    downloader = Downloader(cache, Mirrors())
+    offers = next(filter(None, (wheels_on(downloader.session, each, name, target) for each in python_indexes())), [])
     exact = [offer for offer in offers if not version or matches(str(offer[0]), f"=={version}.*")]
     newer = [offer for offer in reversed(offers) if is_older(version, str(offer[0]))]
     if not exact and not newer:
@@ -115,4 +132,4 @@ def _nearest_wheel(name: str, version: str | None, target: Target, cache: Cache)
     found, file = (exact or newer)[0]
     if not exact:
         cache.listener(Note(f"There is no wheel of {name} {version} for the target, so the tests have {found}."))
-    return Artifact("pypi", f"{name}/{file.filename}", file.sha256)
+    return Artifact("pypi", f"{name}/{file.filename}", file.sha256 or sha256_of(downloader.linked(file)))
