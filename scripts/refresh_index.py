@@ -11,9 +11,10 @@ from packaging.version import Version
 from torchport.catalog.data import DATA
 from torchport.catalog.releases import facts
 from torchport.formats.tags import glibc_of
-from torchport.sources.mirrors import python_index
+from torchport.sources.pip_settings import python_indexes
+from torchport.sources.web import new_session
 
-OLDEST = {"torch": "1.1", "torchvision": "0.3", "numpy": "1.16", "pillow": "6.2"}
+OLDEST = {"torch": "1.1", "torchvision": "0.3", "torchaudio": "0.3", "numpy": "1.16", "pillow": "6.2"}
 ARCHITECTURES = ("x86_64", "aarch64")
 
 
@@ -43,7 +44,7 @@ def wheels_of(client: pypi_simple.PyPISimple, project: str) -> dict[str, dict[st
 
 
 def main() -> None:
-    with pypi_simple.PyPISimple(python_index()) as client:
+    with pypi_simple.PyPISimple(python_indexes()[0], session=new_session()) as client:
         projects = {project: wheels_of(client, project) for project in OLDEST}
     blocks = [
         f'"{project}": {{\n'

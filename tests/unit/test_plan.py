@@ -121,7 +121,7 @@ def test_the_command_uses_the_interpreter_that_users_run_and_keeps_the_systems_n
     assert words[:2] == ["sudo", "/usr/local/share/pynq-venv/bin/python3"]
     assert [word for word in words if word.startswith("numpy")] == ["numpy<2"] and "--upgrade" not in words
     assert torchport.plan("raspberry-pi-4:raspberry-pi-os-12").command.startswith("python3 -m venv ~/torch-env && ~/")
-    assert torchport.plan("x86-64-v3:rhel-8", python="3.11").command.startswith("python3.11 -m pip install torch")
+    assert torchport.plan("x86-64-v3:rhel-8", python="3.11").command.startswith("python3.11 -m pip install --extra")
     assert torchport.plan("x86-64-v3:rhel-7").command.startswith("python3 -m pip install --upgrade pip && ")
 
 
@@ -152,7 +152,7 @@ def test_only_armv8_0_is_kept_from_the_wheels_that_have_nvidias_blas():
         assert (named.torch, named.confirmed) == ("2.11.0+cpu", False) and "NVIDIA's BLAS" in named.reasons[0].message
         assert "/whl/cpu torch==2.11.0+cpu torchvision==0.26.0 " in named.command
         assert torchport.plan(target, torch="2.11", sdk=True).command == named.command
-    assert torchport.plan("raspberry-pi-5:raspberry-pi-os-12", torch="2.11").torch == "2.11.0"
+    assert torchport.plan("raspberry-pi-5:raspberry-pi-os-12", torch="2.11").torch == "2.11.0+cpu"
 
 
 def test_libtorch_and_its_abi():
@@ -254,7 +254,7 @@ def test_download_takes_torchvision_from_where_it_takes_torch(index, tmp_path, m
         if name.startswith("torch"):
             add(f"{name}-{version}+cpu-py3-none-any.whl", folder="whl/cpu")
     saved = torchport.plan("zcu104:debian-12", torch="2.11", download=tmp_path / "wheels").downloaded
-    assert [name.partition("-")[0] for name in saved if "+cpu" in name] == ["torch", "torchvision"]
+    assert [name.partition("-")[0] for name in saved if "+cpu" in name] == ["torch", "torchaudio", "torchvision"]
 
 
 def test_a_published_wheel_saves_a_build(index):
@@ -272,3 +272,14 @@ def test_build_first_says_when_an_official_wheel_would_do(tmp_path, monkeypatch)
     result = command("build", "x86-64-v3:debian-12", "--torch", "2.6.0", "--out", tmp_path)
     assert result.stderr.startswith("The official PyTorch 2.6.0") and "pip install" in result.stderr
     assert result.returncode == 3
+
+
+def test_download_takes_pypis_wheels_where_the_cpu_index_is_out_of_reach(index, tmp_path, monkeypatch):
+    address, add = index
+    monkeypatch.setenv("PIP_INDEX_URL", address)
+    for module in ("official", "online"):
+        monkeypatch.setattr(f"torchport.stages.plan.{module}.PYTORCH_DOWNLOADS", OFFLINE["PIP_INDEX_URL"])
+    for each in torchport.plan("x86-64-v3:debian-12", torch="2.8").requirements:
+        add(each.removesuffix("+cpu").replace("==", "-") + "-py3-none-any.whl")
+    result = command("plan", "x86-64-v3:debian-12", "--torch", "2.8", "--download", tmp_path / "wheels")
+    assert "gigabytes of CUDA" in result.stderr and " torch==2.8.0 " in result.stdout

@@ -1,10 +1,13 @@
 """A Fermi card as a PyTorch device, over OpenCL 1.1. Importing this module makes it `torch.fermi`."""
 
 import importlib.util as _importlib_util
+import platform as _platform
 import sys as _sys
 
 if not _importlib_util.find_spec("pyopencl"):
     raise ImportError('torch_fermi needs pyopencl. In a clone of torchport, run: pip install "./devices[fermi]"')
+
+import torch as _torch
 
 from torchport_devices import device_module as _common
 from torchport_devices import dispatch as _dispatch
@@ -86,6 +89,10 @@ _is_in_bad_fork = _card.is_in_bad_fork
 _lazy_init = _card.card
 is_initialized = _card.is_open
 _initialized = True  # or activation checkpoints would not restore the generator
+
+# oneDNN's convolution has instructions that the Core 2 or Phenom beside such a card may lack.
+if _platform.machine() == "x86_64" and not _torch.cpu.get_capabilities().get("sse4_1", True):
+    _torch.backends.mkldnn.enabled = False  # type: ignore[assignment]
 
 _dispatch.wrap = _replay.wrap
 _registration.register(_Fermi(), _sys.modules[__name__])

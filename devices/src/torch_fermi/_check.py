@@ -68,9 +68,6 @@ def _describe() -> dict[str, str]:
 
 def report() -> bool:
     """Prints the report as it goes, so that a driver's crash still leaves most of it. Returns whether all is well."""
-    # oneDNN's convolution has instructions that a Core 2 or a Phenom lacks.
-    if not torch.cpu.get_capabilities().get("sse4_1", True):
-        torch.backends.mkldnn.enabled = False  # type: ignore[assignment]
     torch.manual_seed(0)
     print("torch_fermi report, format 1")
     for name, value in _describe().items():

@@ -11,6 +11,10 @@ from torchport.model.target import Target
 
 def instruction_set_for(target: Target) -> str:
     """Raises the reason if there is none."""
+    if target.has_musl:
+        raise InputError(
+            "The target has musl, and torchport builds for glibc.", "`torchport plan` says what else would work."
+        )
     model = data.cpus().get(target.cpu.name or "")
     mode = model.modes.get(target.arch or "") if model else None
     if mode is None or mode.instruction_set is None:

@@ -5,8 +5,8 @@ from torchport.formats.versions import is_older, numbers
 
 
 def first_branch_for(capability: str) -> str:
-    known = (branch for start, branch in facts().first_drivers.items() if not is_older(capability, start))
-    return max(known, key=numbers, default="0")
+    known = [branch for start, branch in facts().first_drivers.items() if not is_older(capability, start)]
+    return known[-1] if known else "0"
 
 
 def last_branch_for(capability: str) -> str | None:

@@ -10,10 +10,11 @@ from pathlib import Path
 
 from torchport.catalog import data
 from torchport.catalog.cpus import identify
+from torchport.catalog.releases import facts
 from torchport.errors import InputError
 from torchport.formats.records import from_stored, read_toml
 from torchport.formats.tags import ARCH_SPELLINGS
-from torchport.formats.versions import minor
+from torchport.formats.versions import is_older, minor
 from torchport.model.target import Cpu, Gpu, Target
 
 _VERSION = re.compile(r"\d{1,4}(\.\d{1,4}){1,2}", re.ASCII)
@@ -53,6 +54,12 @@ def with_python(target: Target, python: str) -> Target:
     return replace(target, python=python, interpreter=f"python{minor(python)}", venv=None, pip=None, numpy=None)
 
 
+def for_anyone(target: Target) -> Target:
+    """The machine as others have it, without its owner's interpreter and environment."""
+    own_answer = None if target.system else target.externally_managed
+    return _with_system(replace(target, interpreter=None, venv=None, externally_managed=own_answer))
+
+
 def kept_by(target: Target) -> dict[str, str]:
     """The version of each package that the system keeps. A Python that the user added has none."""
     names = data.systems()[target.system].keeps if target.system else ()
@@ -80,10 +87,25 @@ def _with_lower_keys(table: dict[str, object], path: Path, depth: int = 2) -> di
 
 
 def _capability(text: str) -> str:
-    found = re.fullmatch(r"(?:sm_?)?(\d{1,2})\.?(\d)", text.strip().lower(), re.ASCII)
-    if found is None:
-        raise InputError(f"{text!r} is not a GPU's compute capability.", "Write it as 6.1. `torchport probe` finds it.")
-    return f"{found[1]}.{found[2]}"
+    found = re.fullmatch(r"(?:sm_?)?(\d{1,2})(\.?)(\d)", text.strip().lower(), re.ASCII)
+    capability, known = f"{int(found[1])}.{found[3]}" if found else "", facts().capabilities
+    # Probing a GPU that is newer than the data gives one that it does not list.
+    is_new = found and found[2] and is_older(known[-1], capability) and int(found[1]) < 20
+    if capability not in known and not is_new:
+        raise InputError(
+            f"{text!r} is not a GPU's compute capability, which is a number up to {known[-1]} and not the card's name.",
+            "`torchport probe` or `nvidia-smi --query-gpu=compute_cap --format=csv` prints it.",
+        )
+    return capability
+
+
+def _cpu_name(typed: str) -> str:
+    """The catalog's spelling, if it is one of its CPUs."""
+
+    def letters(name: str) -> str:
+        return re.sub(r"^(arm|ibm)?(cortex)?", "", re.sub(r"[^a-z0-9]", "", name.lower()))
+
+    return next((name for name in data.cpus() if letters(name) == letters(typed)), typed.strip().lower())
 
 
 def complete(target: Target) -> Target:
@@ -144,7 +166,7 @@ def _with_architecture(target: Target) -> Target:
     if arch is not None:
         arch = data.known_name("architecture", ARCH_SPELLINGS.get(arch, arch), data.architectures())
     features = target.cpu.features and tuple(feature.lower() for feature in target.cpu.features)
-    cpu = Cpu(target.cpu.name and target.cpu.name.strip().lower(), features or None, target.cpu.id)
+    cpu = Cpu(target.cpu.name and _cpu_name(target.cpu.name), features or None, target.cpu.id)
     cpu = replace(cpu, name=cpu.name or identify(cpu, arch))
     if model := data.cpus().get(cpu.name or ""):
         arch = _mode_of(target, list(model.modes), arch)
@@ -153,9 +175,9 @@ def _with_architecture(target: Target) -> Target:
             cpu = replace(cpu, features=model.modes[arch].features)
     if arch is None:
         raise InputError("The target has no architecture.", "Give it a `board`, or an `arch` such as armv7l.")
-    facts = data.architectures()[arch]
+    kind = data.architectures()[arch]
     page_size = target.page_size or (data.systems()[target.system].page_sizes.get(arch) if target.system else None)
-    return replace(target, arch=arch, cpu=cpu, bits=facts.bits, byte_order=facts.byte_order, page_size=page_size)
+    return replace(target, arch=arch, cpu=cpu, bits=kind.bits, byte_order=kind.byte_order, page_size=page_size)
 
 
 def _mode_of(target: Target, modes: list[str], arch: str | None) -> str:

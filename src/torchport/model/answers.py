@@ -69,6 +69,8 @@ class Plan:
     """Besides the one in pip's settings."""
     command: str | None = None
     instructions: str | None = None
+    evidence: str | None = None
+    """What a plan to install rests on."""
     confirmed: bool = True
     gpus: tuple[GpuVerdict, ...] = ()
     reasons: tuple[Reason, ...] = ()

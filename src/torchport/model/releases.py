@@ -1,6 +1,6 @@
 """The records of data/releases.toml."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from torchport.model.answers import Code
 
@@ -25,7 +25,7 @@ class When:
 class Series:
     torchvision: tuple[str, ...]
     cuda: tuple[str, ...]
-    cuda_confirmed: bool = True
+    torchaudio: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,8 @@ class GpuCode:
     torch: str
     cuda: str
     capabilities: tuple[str, ...]
-    ptx: bool = False
+    ptx: tuple[str, ...] = ()
+    arch: str = "x86_64"
     confirmed: bool = True
 
 
@@ -94,6 +95,8 @@ class PlugIn:
     requirement: str
     how: str
     confirmed: bool = True
+    makes_up_for: dict[str, str] = field(default_factory=dict)
+    """CPU features whose lack it works around, each with how."""
 
 
 @dataclass(frozen=True)
@@ -105,7 +108,9 @@ class Facts:
     pins: tuple[Pin, ...]
     faults: tuple[Fault, ...]
     cxx11_abi: tuple[When, ...]
-    arm_server_cuda: GpuCode
+    cpu_builds: tuple[When, ...]
+    capabilities: tuple[str, ...]
+    tegra_gpus: tuple[str, ...]
     libtorch: tuple[Libtorch, ...]
     toolkits: dict[str, Toolkit]
     ptx_drivers: dict[str, str]

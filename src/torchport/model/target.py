@@ -56,5 +56,11 @@ class Target:
     def name(self) -> str:
         return f"{self.board or self.cpu.name or self.arch}:{self.system or self.os or 'custom'}"
 
+    @property
+    def has_musl(self) -> bool:
+        """In place of glibc."""
+        has_its_loader = any(name.startswith("ld-musl-") for name in self.libraries or ())
+        return self.glibc is None and (has_its_loader or (self.os or "").startswith("alpine"))
+
     def lacks(self, feature: str) -> bool:
         return self.cpu.features is not None and feature not in self.cpu.features

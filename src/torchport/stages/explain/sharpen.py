@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
 from torchport.catalog import data, releases
+from torchport.catalog.survey import nearest_entry, trial_for
 from torchport.formats.tags import tag_problems
 from torchport.formats.versions import is_older, minor, numbers
 from torchport.model.answers import Diagnosis, Plan
@@ -30,20 +31,28 @@ class Sharpener:
         if plan.action == "impossible":
             return replace(found, fix=" ".join([found.fix, *plan.advice]))
         cures = [each for each in plan.advice if "64-bit" in each or "virtual machine" in each]
-        answer = f"On this target, torch {plan.torch} works: {plan.command or plan.instructions}"
+        verb = "use" if plan.confirmed else "try"
+        answer = f"On this target, {verb} torch {plan.torch}: {plan.command or plan.instructions}"
         return replace(found, fix=" ".join([*cures, found.fix, answer]))
 
     def illegal_instruction(self, found: Diagnosis, groups: Groups) -> Diagnosis:
         if target := self.target:
-            faults = [fault for fault in releases.facts().faults if fault.code == found.code and fault.refuse]
-            fitting = [fault.when for fault in faults if releases.holds(replace(fault.when, torch=""), target)]
-            if fitting:
-                lacks, known = (
-                    ", ".join(dict.fromkeys(getattr(when, key) for when in fitting)) for key in ("lacks", "torch")
+            crashing = [each for each in releases.versions("torch")[::-1] if self._crashes(each, target)]
+            if crashing:
+                lacks = ", ".join(dict.fromkeys(filter(None, (self._crashes(each, target) for each in crashing))))
+                found = replace(
+                    found, cause=f"{found.cause} It has no {lacks}, so these releases crash: {', '.join(crashing)}."
                 )
-                cause = f"{found.cause} It has no {lacks}, so these releases crash: {known.replace('==', '')}."
-                found = replace(found, cause=cause)
         return self.add_plan(found, groups)
+
+    @staticmethod
+    def _crashes(version: str, target: Target) -> str | None:
+        """The feature for want of which PyPI's wheel does, by the survey or by others' reports."""
+        entry = nearest_entry(version, target.arch)
+        if entry and (trial := trial_for(entry, target)) and trial.feature and target.lacks(trial.feature):
+            return trial.feature
+        faults = (each for each in releases.facts().faults if each.code == "illegal-instruction" and each.refuse)
+        return next((each.when.lacks for each in faults if releases.holds(each.when, target, version)), None)
 
     def wheel_tags(self, found: Diagnosis, groups: Groups) -> Diagnosis:
         try:

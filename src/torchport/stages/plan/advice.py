@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from torchport.catalog import data
 from torchport.catalog.cpus import runs_64_bit
+from torchport.catalog.drivers import last_branch_for
 from torchport.catalog.targets import complete, with_python
 from torchport.formats.versions import is_older, numbers
 from torchport.model.answers import Plan, Reason
@@ -12,7 +13,7 @@ from torchport.model.releases import PlugIn
 from torchport.model.target import Target
 from torchport.stages.plan.bundles import bundle_offer
 from torchport.stages.plan.commands import PYTORCH_DOWNLOADS
-from torchport.stages.plan.official import brings_unused_cuda, newest_official
+from torchport.stages.plan.official import has_cpu_build, newest_official
 from torchport.stages.plan.plug_ins import plug_in_plan
 from torchport.stages.plan.unofficial import build_plan, elsewhere
 
@@ -54,8 +55,10 @@ def advice_on(
             yield f"{system.title} also has Python {python}, for torch {gives}: plan again with --python {python}."
             break
     yield from _newer_images(plan, target, versions)
-    if target.driver and (gives := better(replace(target, driver=None))):
-        yield f"With a newer NVIDIA driver, if this GPU has one, torch {gives} would work."
+    last = min(filter(None, (last_branch_for(gpu.capability) for gpu in target.gpus)), key=numbers, default=None)
+    if target.gpus and target.driver and (gives := better(replace(target, driver=last))):
+        driver = f"NVIDIA's driver {last}, the last for this GPU" if last else "a newer NVIDIA driver"
+        yield f"With {driver}, torch {gives} would work."
     if target.gpus and plan.action != "install" and (gives := better(replace(target, gpus=()))):
         yield f"On the CPU alone, the official torch {gives} works."
     for stack in elsewhere(target):
@@ -70,7 +73,7 @@ def advice_on(
             break
     if not sdk and (offer := bundle_offer(plan, target, versions, as_typed)):
         yield offer
-    if plan.action == "install" and not sdk and brings_unused_cuda(plan, target):
+    if plan.plug_in and has_cpu_build(plan.torch or "0", target):
         yield f"This wheel brings gigabytes of CUDA. To go without, add --extra-index-url {PYTORCH_DOWNLOADS}/whl/cpu."
 
 

@@ -29,7 +29,9 @@ def bundle_offer(plan: Plan, target: Target, versions: list[str], as_typed: str)
         if not beaten or newest_official(target, [version]):
             return None
         chosen = ["--torch", version] if versions[0] == versions[-1] else []
-        return f"A bundle gives torch {version} with no build. {_BLIND}: {shlex.join([*command, *chosen])} -o torch.tar"
+        typed = shlex.join([*command, *chosen, "-o", "torch.tar"])
+        build_name = official[0] if official[0].endswith("+cpu") else version
+        return f"A bundle gives torch {build_name} with no build. {_BLIND}: {typed}"
     if (build := build_to_bundle(target, versions)) and is_older(plan.torch or "0", build.torch or "0"):
         both = f"{build.command} && {shlex.join(command)} --with dist -o torch.tar"
         return f"A bundle of our own wheels gives torch {build.torch}. {_BLIND}: {both}"

@@ -8,6 +8,7 @@ from packaging.version import Version
 
 from torchport.catalog import data, releases
 from torchport.catalog.buildable import python_version
+from torchport.catalog.official_cuda import serves
 from torchport.catalog.recipes import recipe_versions, torch_requirement
 from torchport.errors import InputError
 from torchport.formats.versions import is_older, numbers
@@ -15,8 +16,9 @@ from torchport.model.answers import GpuVerdict, Plan, Reason
 from torchport.model.target import Target
 from torchport.stages.plan.advice import advice_on, beside_plug_in
 from torchport.stages.plan.libtorch import IN_THE_WHEEL, official_libtorch
-from torchport.stages.plan.official import cpu_builds, known_faults, newest_official, official_wheels, serves
+from torchport.stages.plan.official import cpu_builds, known_faults, newest_official, official_wheels
 from torchport.stages.plan.plug_ins import plug_in_for, plug_in_plan
+from torchport.stages.plan.unknowns import at_its_poorest, unknowns
 from torchport.stages.plan.unofficial import build_plan, elsewhere
 
 
@@ -31,6 +33,7 @@ def make_plan(
     """`as_typed` names the target in a build command. `published` are the plans of an index, by version."""
     if not sdk:
         python_version(target)
+    given, target = target, at_its_poorest(target)
     versions = versions_meant_by(torch, published or ())
     plan = _newest(target, versions, sdk, as_typed, published or {})
     if published is not None:
@@ -38,7 +41,8 @@ def make_plan(
     from_index = any(isinstance(each, Plan) and each.command == plan.command for each in (published or {}).values())
     plug_in = plug_in_for(target, versions) if plan.action == "impossible" and not sdk else None
     if plug_in and isinstance(found := plug_in_plan(plug_in, target), Plan):
-        plan = replace(found, reasons=tuple(each for each in plan.reasons if is_older(found.torch, each.torch or "0")))
+        newer = (each for each in plan.reasons if is_older(found.torch, each.torch or "0"))
+        plan = replace(found, reasons=(*newer, *found.reasons))
     if plan.action == "impossible" and (found_cpu := next(cpu_builds(target, versions), None)):
         tried = (each for each in plan.reasons if not is_older(each.torch, found_cpu.torch or "0"))
         plan = replace(found_cpu, reasons=tuple(tried), instructions=IN_THE_WHEEL if sdk else None)
@@ -46,14 +50,16 @@ def make_plan(
         stacks = (each for each in elsewhere(target) if torch is None or each.torch in versions)
         plan = replace(next(stacks, plan), reasons=plan.reasons)
     used = replace(target, gpus=()) if plan.plug_in else target
-    faults = known_faults(plan.torch.partition("+")[0], used, refuse=False) if plan.torch else ()
+    release, _, local = (plan.torch or "").partition("+")
+    faults = known_faults(release, used, refuse=False, cpu_build=local == "cpu") if release else ()
     # Byte order is a matter of the source. The other faults are those of the official binaries.
     official = plan.action == "install" and not from_index
     cautions = tuple(fault for fault in faults if official or fault.code == "byte-order")
+    unsaid = tuple(unknowns(plan, given))
     system_confirmed = target.system is None or data.systems()[target.system].confirmed
     return replace(
         plan,
-        reasons=plan.reasons + cautions,
+        reasons=plan.reasons + unsaid + cautions,
         instructions=IN_THE_WHEEL if sdk and from_index else plan.instructions,
         advice=(
             *plan.advice,
@@ -64,9 +70,9 @@ def make_plan(
             GpuVerdict(gpu.capability, gpu.name, _is_served(gpu.capability, plan, target, versions))
             for gpu in target.gpus
         ),
-        confirmed=plan.confirmed and system_confirmed and all(caution.confirmed for caution in cautions),
+        confirmed=plan.confirmed and system_confirmed and all(each.confirmed for each in unsaid + cautions),
         data_date=releases.index_date(),
-        target=target,
+        target=given,
     )
 
 
@@ -117,6 +123,6 @@ def _beside_index(plan: Plan, fitting: list[Plan]) -> Plan:
 def _is_served(capability: str, plan: Plan, target: Target, versions: list[str]) -> bool:
     """By the plan's official wheel or, without one, by any official wheel that the machine could otherwise use."""
     if plan.action == "install" and plan.torch and plan.cuda:
-        return target.arch != "x86_64" or serves(plan.torch.partition("+")[0], plan.cuda, capability)
+        return serves(plan.torch.partition("+")[0], plan.cuda, target.arch, capability)
     alone = replace(target, gpus=tuple(gpu for gpu in target.gpus if gpu.capability == capability))
     return newest_official(alone, versions) is not None

@@ -22,7 +22,7 @@ def official_libtorch(version: str, target: Target) -> Plan | list[Reason]:
     cuda, cuda_obstacles = choose_cuda(version, target)
     obstacles = [
         *glibc_obstacles(version, target, cuda, archive.glibc),
-        *known_faults(version, target),
+        *known_faults(version, target, sdk=True),
         *cuda_obstacles,
     ]
     if obstacles:
@@ -35,6 +35,7 @@ def official_libtorch(version: str, target: Target) -> Plan | list[Reason]:
         cuda=cuda,
         cxx11_abi=archive.cxx11_abi,
         command=f"curl -fL -o libtorch.zip {address} && unzip libtorch.zip",
+        evidence="This archive has not been run, and no fault is recorded for the wheel of its release",
         # The address follows PyTorch's pattern, and is not in the index that the data comes from.
         confirmed=False,
     )
@@ -47,7 +48,12 @@ def _from_the_wheel(version: str, target: Target) -> Plan | list[Reason]:
     if isinstance(plan, list):
         return plan
     platforms = " ".join(f"--platform manylinux{tag}_{target.arch}" for tag in ("2014", "_2_28"))
-    command = (
-        f"pip download --no-deps --python-version {python} {platforms} torch=={version} && unzip torch-{version}-*.whl"
+    sources = "".join(f"--index-url {index} " for index in plan.indexes)
+    download = f"pip download --no-deps {sources}--python-version {python} {platforms} {plan.requirements[0]}"
+    needs = (
+        f". It also needs NVIDIA's CUDA {plan.cuda} libraries, cuDNN and NCCL, which the wheel lacks"
+        if plan.cuda
+        else ""
     )
-    return replace(plan, requirements=plan.requirements[:1], command=command, instructions=IN_THE_WHEEL)
+    command = f"{download} && unzip torch-{version}*.whl"
+    return replace(plan, requirements=plan.requirements[:1], command=command, instructions=IN_THE_WHEEL + needs)

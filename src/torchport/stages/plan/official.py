@@ -4,29 +4,34 @@ import re
 from collections.abc import Iterator
 
 from torchport.catalog import releases
-from torchport.catalog.drivers import first_branch_for, is_too_old
+from torchport.catalog.drivers import first_branch_for, is_too_old, last_branch_for
+from torchport.catalog.official_cuda import cuda_builds, cuda_on_pypi, gpu_code, serves
 from torchport.catalog.releases import facts, holds
-from torchport.formats.versions import is_older, matches, minor, numbers, runs_on_gpu
+from torchport.formats.versions import is_older, matches, minor, numbers
 from torchport.model.answers import Plan, Reason
-from torchport.model.releases import GpuCode
-from torchport.model.target import Target
+from torchport.model.target import Gpu, Target
 from torchport.stages.plan.commands import PYTORCH_DOWNLOADS, install_command, kept_packages
+from torchport.stages.plan.surveyed import evidence_for, surveyed_faults
 
 
-def official_wheels(version: str, target: Target, *, cpu_build: bool = False) -> Plan | list[Reason]:
-    """The plan to install it, or all that stands in the way."""
+def official_wheels(version: str, target: Target, *, cpu_build: bool | None = None) -> Plan | list[Reason]:
+    """The plan to install it, or all that stands in the way. By default, a machine with no GPU gets no CUDA."""
     pythons = releases.pythons_of("torch", version, target.arch)
     if not pythons:
         return [Reason("no-wheel", f"there is no official wheel for {target.arch}")]
+    if cpu_build is None:
+        cpu_build = has_cpu_build(version, target) and not _is_spoiled_on_pypi(version, target)
     obstacles = list(known_faults(version, target, cpu_build=cpu_build))
     tagged = releases.tagged_glibc("torch", version, target)
     if tagged is None:
         span = sorted(pythons, key=numbers)
         obstacles.insert(0, Reason("python-mismatch", f"its wheels are for Python {span[0]} to {span[-1]}"))
     cuda, cuda_obstacles = choose_cuda(version, target)
-    obstacles += [
+    obstacles = [
+        *(each for each in obstacles if each.code == "python-mismatch"),
         *glibc_obstacles(version, target, cuda, tagged or min(pythons.values(), key=numbers)),
         *cuda_obstacles,
+        *(each for each in obstacles if each.code != "python-mismatch"),
     ]
     if obstacles:
         return obstacles
@@ -34,9 +39,8 @@ def official_wheels(version: str, target: Target, *, cpu_build: bool = False) ->
     if isinstance(companions, Reason):
         return [companions]
 
-    series = facts().series[minor(version)]
     local = f"+cu{cuda.replace('.', '')}" if cuda else "+cpu" if cpu_build else ""
-    on_pypi = cuda in (None, series.cuda[0]) and not cpu_build
+    on_pypi = cuda in (None, cuda_on_pypi(version, target.arch)) and not cpu_build
     suffix = "" if on_pypi else local
     requirements = (
         f"torch=={version}{suffix}",
@@ -44,6 +48,7 @@ def official_wheels(version: str, target: Target, *, cpu_build: bool = False) ->
         *(re.sub("^(torchvision.*)", rf"\1{suffix if cuda else ''}", each) for each in companions),
     )
     indexes = () if on_pypi else (f"{PYTORCH_DOWNLOADS}/whl/{local[1:]}",)
+    evidence, was_run = evidence_for(version + suffix, target)
     return Plan(
         action="install",
         torch=version + local,
@@ -52,30 +57,39 @@ def official_wheels(version: str, target: Target, *, cpu_build: bool = False) ->
         requirements=requirements,
         indexes=indexes,
         command=install_command(target, requirements, indexes),
-        confirmed=cuda is None or (series.cuda_confirmed and gpu_code(version, cuda).confirmed),
+        evidence=evidence + (". Its GPU code has not been run" if cuda else ""),
+        confirmed=was_run and (cuda is None or gpu_code(version, cuda, target.arch).confirmed),
     )
+
+
+def has_cpu_build(version: str, target: Target) -> bool:
+    """On PyTorch's own index, for a machine that has no use for the CUDA in PyPI's wheel."""
+    return not target.gpus and any(holds(when, target, version) for when in facts().cpu_builds)
+
+
+def _is_spoiled_on_pypi(version: str, target: Target) -> bool:
+    return any(fault.only_on_pypi and holds(fault.when, target, version) for fault in facts().faults)
 
 
 def newest_official(target: Target, versions: list[str]) -> str | None:
     """`versions` has the newest first."""
     known = (each for each in versions if each in releases.versions("torch"))
-    return next((plan.torch for each in known if isinstance(plan := official_wheels(each, target), Plan)), None)
+    plans = (official_wheels(each, target) for each in known)
+    return next((plan.torch for plan in plans if isinstance(plan, Plan)), None)
 
 
 def cpu_builds(target: Target, versions: list[str]) -> Iterator[Plan]:
     """For releases whose wheel on PyPI fails. Nobody has shown these to work, so they are the last choice."""
-    for version in versions if not target.gpus else ():
-        spoiled = any(fault.only_on_pypi and holds(fault.when, target, version) for fault in facts().faults)
-        if spoiled and isinstance(plan := official_wheels(version, target, cpu_build=True), Plan):
+    for version in (each for each in versions if not target.gpus and _is_spoiled_on_pypi(each, target)):
+        if isinstance(plan := official_wheels(version, target, cpu_build=True), Plan):
             yield plan
 
 
-def brings_unused_cuda(plan: Plan, target: Target) -> bool:
-    with_cuda = target.arch == "x86_64" or matches(plan.torch, facts().arm_server_cuda.torch)
-    return with_cuda and not target.gpus and not plan.indexes
-
-
-def known_faults(version: str, target: Target, *, refuse: bool = True, cpu_build: bool = False) -> Iterator[Reason]:
+def known_faults(
+    version: str, target: Target, *, refuse: bool = True, cpu_build: bool = False, sdk: bool = False
+) -> Iterator[Reason]:
+    """Those that rule the release out, or else the cautions. The survey's come first, then those that others report."""
+    yield from surveyed_faults(version + "+cpu" * cpu_build, target, refuse, sdk)
     for fault in facts().faults:
         if fault.refuse == refuse and holds(fault.when, target, version) and not (cpu_build and fault.only_on_pypi):
             yield Reason(fault.code, fault.message, confirmed=fault.confirmed)
@@ -84,29 +98,23 @@ def known_faults(version: str, target: Target, *, refuse: bool = True, cpu_build
 def glibc_obstacles(version: str, target: Target, cuda: str | None, stated: str) -> list[Reason]:
     floors = [floor.needs for floor in facts().glibc if holds(floor.when, target, version, cuda)]
     needs = max([stated, *floors], key=numbers)
+    if target.has_musl:
+        return [Reason("wrong-architecture", "it needs glibc, and the target has musl")]
     return [Reason("glibc-too-old", f"it needs glibc {needs}")] if is_older(target.glibc, needs) else []
-
-
-def gpu_code(version: str, cuda: str) -> GpuCode:
-    return next(row for row in facts().gpu_code if matches(version, row.torch) and matches(cuda, row.cuda))
-
-
-def serves(version: str, cuda: str, capability: str) -> bool:
-    code = gpu_code(version, cuda)
-    return runs_on_gpu(capability, code.capabilities, code.capabilities[-1:] if code.ptx else ())
 
 
 def choose_cuda(version: str, target: Target) -> tuple[str | None, list[Reason]]:
     """PyPI's own build if that works, else the newest that does."""
     if not target.gpus:
         return None, []
-    if target.arch != "x86_64":
-        return _cuda_beyond_x86(version, target)
-    default, *others = facts().series[minor(version)].cuda
-    builds = [default, *sorted(others, key=numbers, reverse=True)]
-    fitting = [cuda for cuda in builds if all(serves(version, cuda, gpu.capability) for gpu in target.gpus)]
+    builds = cuda_builds(version, target.arch)
+
+    def serves_it(cuda: str, gpu: Gpu) -> bool:
+        return serves(version, cuda, target.arch, gpu.capability)
+
+    fitting = [cuda for cuda in builds if all(serves_it(cuda, gpu) for gpu in target.gpus)]
     if not fitting:
-        left_out = [gpu for gpu in target.gpus if not any(serves(version, cuda, gpu.capability) for cuda in builds)]
+        left_out = [gpu for gpu in target.gpus if not any(serves_it(cuda, gpu) for cuda in builds)]
         names = " and ".join(dict.fromkeys(gpu.capability for gpu in left_out or target.gpus))
         return None, [Reason("gpu-unsupported", f"no CUDA build of it has code for compute capability {names}")]
     driven = [cuda for cuda in fitting if not _driver_obstacles(cuda, target)]
@@ -115,26 +123,22 @@ def choose_cuda(version: str, target: Target) -> tuple[str | None, list[Reason]]
     return next((cuda for cuda in driven if not glibc_obstacles(version, target, cuda, "0")), driven[0]), []
 
 
-def _cuda_beyond_x86(version: str, target: Target) -> tuple[str | None, list[Reason]]:
-    server, cuda = facts().arm_server_cuda, facts().series[minor(version)].cuda[0]
-    if matches(version, server.torch) and all(gpu.capability in server.capabilities for gpu in target.gpus):
-        return cuda, _driver_obstacles(cuda, target)
-    return None, [Reason("gpu-unsupported", f"its {target.arch} wheel has no code for this GPU")]
-
-
 def _driver_obstacles(cuda: str, target: Target) -> list[Reason]:
     needs = facts().toolkits[cuda].driver
     if is_too_old(target.driver, needs):
         return [Reason("driver-too-old", f"its CUDA {cuda} needs driver {needs}")]
-    return [
-        Reason("driver-too-old", f"a GPU of compute capability {gpu.capability} needs driver {first}")
-        for gpu in target.gpus
-        if is_too_old(target.driver, first := first_branch_for(gpu.capability))
-    ]
+    obstacles = []
+    for gpu in target.gpus:
+        card, last = f"a GPU of compute capability {gpu.capability}", last_branch_for(gpu.capability)
+        if is_too_old(target.driver, first := first_branch_for(gpu.capability)):
+            obstacles.append(Reason("driver-too-old", f"{card} needs driver {first}"))
+        elif target.driver and is_older(last, target.driver.partition(".")[0]):
+            obstacles.append(Reason("gpu-unsupported", f"{card} needs driver {last} or an older one"))
+    return obstacles
 
 
 def _companions(version: str, target: Target) -> list[str] | Reason:
-    """torchvision, NumPy and Pillow, each at the newest version that fits."""
+    """torchvision, NumPy, Pillow and torchaudio, each at the newest version that fits."""
     paired = facts().series[minor(version)].torchvision
     vision = paired[min(numbers(version)[2], len(paired) - 1)]
     if not releases.has_wheel("torchvision", vision, target):
@@ -153,4 +157,8 @@ def _companions(version: str, target: Target) -> list[str] | Reason:
         fitting = (each for each in releases.versions(project) if releases.has_wheel(project, each, target))
         chosen = next((each for each in fitting if matches(each, limits)), None)
         requirements.append(f"{project}=={chosen}" if chosen else project + limits)
+    # Unpinned, a later `pip install torchaudio` would bring another torch with it, or not load.
+    paired = facts().series[minor(version)].torchaudio
+    if paired and releases.has_wheel("torchaudio", audio := paired[min(numbers(version)[2], len(paired) - 1)], target):
+        requirements.append(f"torchaudio=={audio}")
     return requirements

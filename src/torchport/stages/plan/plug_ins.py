@@ -21,7 +21,9 @@ def plug_in_for(target: Target, versions: Collection[str]) -> PlugIn | None:
 
 def plug_in_plan(plug_in: PlugIn, target: Target) -> Plan | list[Reason]:
     """The official wheels that suit the CPU, and the plug-in on top."""
-    stock = official_wheels(plug_in.torch, replace(target, gpus=()))
+    lacking = [feature for feature in plug_in.makes_up_for if target.lacks(feature)]
+    cpu = replace(target.cpu, features=(*(target.cpu.features or ()), *lacking))
+    stock = official_wheels(plug_in.torch, replace(target, gpus=(), cpu=cpu), cpu_build=False)
     if isinstance(stock, list):
         return stock
     requirements = (*stock.requirements, plug_in.requirement)
@@ -32,4 +34,5 @@ def plug_in_plan(plug_in: PlugIn, target: Target) -> Plan | list[Reason]:
         command=install_command(target, requirements),
         instructions=plug_in.how,
         confirmed=plug_in.confirmed,
+        reasons=tuple(Reason("illegal-instruction", plug_in.makes_up_for[each]) for each in lacking),
     )
