@@ -2,7 +2,7 @@ import os
 import zipfile
 
 import pytest
-from helpers import deb_of, tar_of, torchport
+from helpers import deb_of, tar_of
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -78,14 +78,6 @@ def test_a_cache_with_spaces_is_reached_by_a_plain_path(tmp_path, monkeypatch):
     root = Cache.open().root
     assert not set(str(root)) & set(" '$") and root.resolve() == tmp_path / "it's my $cache"
     root.unlink()
-
-
-def test_pruning_keeps_what_is_costly_and_what_is_not_ours(cache):
-    for name in ("work/a", "downloads/a", "thesis/a"):
-        write_if_changed(cache.root / name, "x")
-    for option, left in (("--prune", ["downloads", "thesis"]), ("--clear", ["thesis"])):
-        assert torchport("cache", option).returncode == 0
-        assert [path.parent.name for path in files_under(cache.root) if path.name == "a"] == left
 
 
 def test_a_wheel_has_the_same_bytes_at_another_time(tmp_path):

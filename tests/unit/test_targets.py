@@ -132,3 +132,23 @@ def test_output_that_nobody_reads_ends_quietly():
     with open(writer) as output:
         result = subprocess.run([*TORCHPORT, "targets"], stdout=output, stderr=subprocess.PIPE)
     assert (result.returncode, result.stderr) == (141, b"")
+
+
+@pytest.mark.parametrize("quotes", ['""', "\u201c\u201d", "\u2018\u2019", '"\u201d'])
+def test_quotes_within_a_string_are_never_changed(tmp_path, quotes):
+    path, start, end = "/home/o\u2019neil/the \u201cfast\u201d one/python3", *quotes
+    (tmp_path / "t.toml").write_text(f"board = {start}pynq-z2{end}\ninterpreter = {start}{path}{end} # it\u2019s\n")
+    target = load_target(tmp_path / "t.toml")
+    assert (target.board, target.interpreter) == ("pynq-z2", path)
+
+
+@pytest.mark.parametrize("line", ["{} = 1", "[{}]", "x = {{ {} = 1 }}"])
+@pytest.mark.parametrize(
+    "key", ["a." * 20000 + "a", '"a" . ' * 7000 + "a", "a" * 40000], ids=["dotted", "quoted", "long"]
+)
+def test_a_huge_key_is_refused_in_little_memory(tmp_path, line, key):
+    (tmp_path / "t.toml").write_text(line.format(key))
+    limited = ["sh", "-c", 'ulimit -v 1000000; exec "$@"', "sh", *TORCHPORT]
+    result = subprocess.run([*limited, "plan", tmp_path / "t.toml"], capture_output=True, text=True)
+    assert_clear_error(result, 2, "key")
+    assert len(result.stderr) < 1000

@@ -29,11 +29,14 @@ def probe(
     cpuinfo: str | Path | None = None,
     board: str | None = None,
     output: str | Path | None = None,
+    force: bool = False,
 ) -> Target:
     """Describes this machine, ssh://host, a root folder, a tar archive or a disk image."""
-    from torchport.stages.probe.describe import describe, write_target
+    from torchport.stages.probe.describe import check_output, describe, write_target
 
     with clear_errors():
+        if output:
+            check_output(Path(output), (source, cpuinfo), force=force)
         target = describe(None if source is None else str(source), Path(cpuinfo) if cpuinfo else None, board)
         if output:
             write_target(target, Path(output))
@@ -52,6 +55,7 @@ def plan(
     index: str | None = None,
     download: str | Path | None = None,
     output: str | Path | None = None,
+    force: bool = False,
     mirror: str | None = None,
     archive_mirror: str | None = None,
     on_event: Listener | None = None,
@@ -63,7 +67,7 @@ def plan(
     machine = load_target(target, python=python, arch=arch, gpus=gpus, driver=driver)
     if index or download:
         from torchport.stages.plan import online
-    published = online.published_plans(index, machine) if index else None
+    published = online.published_plans(index, machine, on_event or ignore) if index else None
     result = make_plan(machine, torch, sdk=sdk, as_typed=as_typed(target, python, arch), published=published)
     if output:
         if result.action != "build":
@@ -71,12 +75,15 @@ def plan(
         with working_cache(on_event) as cache:
             from torchport.sources.mirrors import Mirrors
             from torchport.stages.lock.build import make_lock
-            from torchport.stages.output import write_lock
+            from torchport.stages.output import check_lock_path, write_lock
 
+            check_lock_path(Path(output), force=force)
             wanted, mirrors = f"torch=={result.torch}", Mirrors(mirror, archive_mirror)
             write_lock(make_lock(machine, wanted, cache, mirrors, wheels=not sdk, sdk=sdk), Path(output))
-    with clear_errors():
-        return online.download(result, machine, Path(download), on_event or ignore) if download else result
+    if download:
+        with clear_errors():
+            result = online.download(result, machine, Path(download), on_event or ignore, force)
+    return online.without_logins(result) if index else result
 
 
 def audit(

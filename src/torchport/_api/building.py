@@ -34,6 +34,7 @@ def build(
     root: str | Path | None = None,
     preflight: bool = False,
     fetch_only: bool = False,
+    force: bool = False,
     jobs: int | None = None,
     hosts: str | Sequence[str] = (),
     mirror: str | None = None,
@@ -104,6 +105,7 @@ def build(
             root=Path(root) if root else None,
             as_typed=as_typed(target or locked.target, python, arch),
             accept_nvidia_licence=accept_nvidia_licence,
+            force=force,
         )
 
 

@@ -25,6 +25,7 @@ def bundle(
     arch: str | None = None,
     gpus: Sequence[str] = (),
     driver: str | None = None,
+    force: bool = False,
     mirror: str | None = None,
     archive_mirror: str | None = None,
     on_event: Listener | None = None,
@@ -38,12 +39,15 @@ def bundle(
         from torchport.pipeline import bundles
         from torchport.sources.download import Downloader
         from torchport.sources.mirrors import Mirrors
+        from torchport.stages.bundle.assemble import is_a_bundle
         from torchport.system.files import prepare_folder
+        from torchport.system.outputs import check_replaceable
 
         machine, archive = load_target(target, arch=arch, gpus=gpus, driver=driver), Path(output)
         if archive.is_dir():
             raise InputError(f"{archive} is a folder.", "Name the archive itself, such as torch.tar.")
         compression_of(archive)
+        check_replaceable(archive, "a bundle", is_a_bundle, force=force)
         prepare_folder(archive.parent)
         downloader = Downloader(cache, Mirrors(mirror, archive_mirror))
         return bundles.bundle(machine, torch, python, None if wheels is None else Path(wheels), archive, downloader)

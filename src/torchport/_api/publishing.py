@@ -17,10 +17,10 @@ if TYPE_CHECKING:
 
 
 def publish(
-    folders: str | Path | Sequence[str | Path], to: str | Path, *, on_event: Listener | None = None
+    folders: str | Path | Sequence[str | Path], to: str | Path, *, force: bool = False, on_event: Listener | None = None
 ) -> Published:
     """Adds the output folders of `build` to the static site in the folder `to`: all of them, or none."""
-    from torchport.catalog import data
+    from torchport.catalog.targets import for_anyone
     from torchport.stages.plan.commands import site_command
     from torchport.stages.publish.evidence import read_build
     from torchport.stages.publish.update import update_site
@@ -36,7 +36,5 @@ def publish(
     with clear_errors():
         for path in dict.fromkeys(paths):
             build, target = read_build(path, on_event or ignore)
-            if target.system:
-                target = replace(target, system=data.known_name("system", target.system, data.systems()))
-            builds.append((path, replace(build, command=site_command(build, target))))
-        return update_site(Path(to), builds, on_event or ignore)
+            builds.append((path, replace(build, command=site_command(build, for_anyone(target)))))
+        return update_site(Path(to), builds, on_event or ignore, force=force)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from torchport.errors import InputError, disk_full
 from torchport.events import Listener, ignore
+from torchport.system.outputs import as_argument
 
 if TYPE_CHECKING:
     from torchport.model.target import Target
@@ -26,7 +27,14 @@ def clear_errors() -> Iterator[None]:
         # copytree reports its failures as one error, with no number.
         if error.errno in (errno.ENOSPC, errno.EDQUOT) or f"[Errno {errno.ENOSPC}]" in str(error):
             raise disk_full(error.filename2 or error.filename or "the cache or the output folder") from None
-        if error.filename and error.errno in (errno.EACCES, errno.EROFS, errno.EISDIR, errno.ENAMETOOLONG):
+        if error.filename and error.errno in (
+            errno.EACCES,
+            errno.EROFS,
+            errno.EISDIR,
+            errno.ENAMETOOLONG,
+            errno.ELOOP,
+            errno.ENOTDIR,
+        ):
             raise InputError(
                 f"Cannot use {error.filename2 or error.filename}: {error.strerror}.", "Check the path."
             ) from None
@@ -53,6 +61,6 @@ def check_jobs(jobs: int | None) -> None:
 def as_typed(target: str | Path | Target, python: str | None, arch: str | None) -> str:
     from torchport.catalog.targets import words_for
 
-    name = [str(target)] if isinstance(target, str | Path) else words_for(target) or ["TARGET"]
+    name = as_argument(target) if isinstance(target, str | Path) else shlex.join(words_for(target) or ["TARGET"])
     words = [word for flag, value in (("--python", python), ("--arch", arch)) if value for word in (flag, value)]
-    return shlex.join([*name, *words])
+    return " ".join([name, *map(shlex.quote, words)])

@@ -1,11 +1,11 @@
 """build wheels for a machine, and test them on an emulation of it"""
 
 import argparse
-import shlex
 
 import torchport
 from torchport.cli import display
 from torchport.cli import options as shared
+from torchport.system.outputs import as_argument
 
 _TRY_THE_EXAMPLE = "cmake --preset default && cmake --build --preset default && ctest --preset default"
 
@@ -37,6 +37,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--hosts", action="append", default=[], metavar="HOST,…", help="compile on these machines too, over SSH"
     )
+    shared.add_force(parser)
     shared.add_json(parser)
 
 
@@ -54,6 +55,7 @@ def execute(options: argparse.Namespace) -> int:
             root=options.root,
             preflight=options.preflight,
             fetch_only=options.fetch_only,
+            force=options.force,
             jobs=options.jobs,
             hosts=options.hosts,
             fused_attention=options.fused_attention,
@@ -76,7 +78,7 @@ def execute(options: argparse.Namespace) -> int:
         print(f"The tests ran on wheels for Python {python}, which share {same} libraries with these, byte for byte.")
     if tests:
         display.print_tests(tests)
-    out = shlex.quote(options.out)
+    out = as_argument(options.out)
     if report.reached == "fetched":
         print(f"The cache has every input. To build with no network:\n  torchport build --lock {out}/torchport.lock")
     elif report.reached == "preflight":

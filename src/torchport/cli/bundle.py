@@ -1,12 +1,12 @@
 """pack PyTorch with its own Python and C library, for an old system"""
 
 import argparse
-import shlex
 from pathlib import Path
 
 import torchport
 from torchport.cli import display
 from torchport.cli import options as shared
+from torchport.system.outputs import as_argument
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
@@ -17,6 +17,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     shared.add_target_options(parser)
     shared.add_gpu_options(parser)
     shared.add_mirror_options(parser)
+    shared.add_force(parser)
     shared.add_json(parser)
 
 
@@ -26,6 +27,7 @@ def execute(options: argparse.Namespace) -> int:
         options.output,
         torch=options.torch,
         wheels=options.wheels,
+        force=options.force,
         on_event=display.plain_lines(),
         **shared.target_options(options),
         **shared.gpu_options(options),
@@ -40,6 +42,6 @@ def execute(options: argparse.Namespace) -> int:
         f"{archive} has torch {made.torch}, Python {runtime.python} and glibc {runtime.glibc}, "
         f"in {archive.stat().st_size >> 20:,} MB. It was packed, not run.\n"
         "It cannot see the system's Python packages. Copy it to the machine, and there run:\n"
-        f"  tar xf {shlex.quote(archive.name)} && {made.folder}/bin/python -c 'import torch; print(torch.__version__)'"
+        f"  tar xf {as_argument(archive.name)} && {made.folder}/bin/python -c 'import torch; print(torch.__version__)'"
     )
     return 0

@@ -1,11 +1,13 @@
 """Parses the command line, and turns errors into messages and exit statuses."""
 
 import argparse
+import errno
 import json
 import os
 import signal
 import sys
 from collections.abc import Sequence
+from typing import NoReturn
 
 from torchport.cli import (
     audit,
@@ -22,7 +24,8 @@ from torchport.cli import (
     test,
     toolchain,
 )
-from torchport.errors import TorchportError
+from torchport.errors import BuildError, TorchportError
+from torchport.passwords import without_passwords
 
 _COMMANDS = (targets, probe, plan, audit, explain, build, bundle, test, run, publish, toolchain, cache, batches)
 
@@ -34,21 +37,39 @@ def main(words: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(words[:end], argparse.Namespace(after_dashes=words[end + 1 :]))
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        status: int = options.execute(options)
+        status = _execute(options)
         sys.stdout.flush()
-    except BrokenPipeError:
-        # The reader has left, as `head` does. Python would try to flush again at exit.
+    except OSError as error:
+        if error.errno not in (errno.EPIPE, errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        # Python would try to flush again at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
+        if error.errno == errno.EPIPE:
+            return 141  # The reader has left, as `head` does.
+        print(
+            f"error: Cannot write the output: {error.strerror}.\nFree some space, or send it elsewhere.",
+            file=sys.stderr,
+        )
+        return BuildError.exit_status
+    except KeyboardInterrupt:
+        print("\nInterrupted. The same command resumes.", file=sys.stderr)
+        return 130
+    return status
+
+
+def _execute(options: argparse.Namespace) -> int:
+    try:
+        return int(options.execute(options))
     except TorchportError as error:
         print(f"error: {error}", file=sys.stderr)
         if getattr(options, "json", False):
             print(json.dumps({"error": error.message, "hint": error.hint}))
         return error.exit_status
-    except KeyboardInterrupt:
-        print("\nInterrupted. The same command resumes.", file=sys.stderr)
-        return 130
-    return status
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        super().error(without_passwords(message))
 
 
 class _Version(argparse.Action):
@@ -60,7 +81,7 @@ class _Version(argparse.Action):
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser("torchport", description="PyTorch for the machines that official binaries skip.")
+    parser = _Parser("torchport", description="PyTorch for the machines that official binaries skip.")
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for module in _COMMANDS:

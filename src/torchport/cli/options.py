@@ -48,6 +48,10 @@ def add_json(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
 
 
+def add_force(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--force", action="store_true", help="replace files that torchport did not write")
+
+
 def add_consent(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--allow-unisolated",

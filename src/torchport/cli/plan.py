@@ -3,11 +3,13 @@
 import argparse
 import datetime
 import itertools
+from pathlib import Path
 from typing import Any
 
 import torchport
 from torchport.cli import display
 from torchport.cli import options as shared
+from torchport.system.outputs import descriptor_of
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
@@ -20,6 +22,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     shared.add_target_options(parser)
     shared.add_gpu_options(parser)
     shared.add_mirror_options(parser)
+    shared.add_force(parser)
     shared.add_json(parser)
 
 
@@ -31,11 +34,14 @@ def execute(options: argparse.Namespace) -> int:
         index=options.index,
         download=options.download,
         output=options.output,
+        force=options.force,
         on_event=display.plain_lines(),
         **shared.target_options(options),
         **shared.gpu_options(options),
         **shared.mirror_options(options),
     )
+    if options.output and descriptor_of(Path(options.output)) == 1:
+        return 0
     if options.json:
         display.print_json(plan)
     else:
@@ -54,7 +60,7 @@ def _print(plan: Any, sdk: bool) -> None:
         print(f"Saved {len(plan.downloaded)} wheels. Copy their folder to the machine, and run this beside it.")
     if plan.command:
         print(f"\n  {plan.command}")
-    notes = [f"{plan.instructions}."] if plan.instructions else []
+    notes = [f"{each}." for each in (plan.instructions, plan.evidence) if each]
     if sdk and plan.cxx11_abi is not None:
         notes.append(f"Compile your code with -D_GLIBCXX_USE_CXX11_ABI={int(plan.cxx11_abi)}.")
     notes += [f"GPU {gpu.capability}: {'an' if gpu.supported else 'no'} official wheel serves it." for gpu in plan.gpus]

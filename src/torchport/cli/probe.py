@@ -1,11 +1,12 @@
 """describe a machine, a root folder, an archive or a disk image as a target"""
 
 import argparse
-import shlex
+from pathlib import Path
 
 import torchport
 from torchport.cli import display
 from torchport.cli import options as shared
+from torchport.system.outputs import as_argument, descriptor_of
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
@@ -13,11 +14,16 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--cpuinfo", metavar="FILE", help="the saved text of the machine's /proc/cpuinfo")
     parser.add_argument("--board", metavar="B", help="the board, for a source that does not show its CPU")
     parser.add_argument("-o", "--output", metavar="FILE", help="write a target file")
+    shared.add_force(parser)
     shared.add_json(parser)
 
 
 def execute(options: argparse.Namespace) -> int:
-    target = torchport.probe(options.source, cpuinfo=options.cpuinfo, board=options.board, output=options.output)
+    target = torchport.probe(
+        options.source, cpuinfo=options.cpuinfo, board=options.board, output=options.output, force=options.force
+    )
+    if options.output and descriptor_of(Path(options.output)) == 1:
+        return 0
     if options.json:
         display.print_json(target)
         return 0
@@ -29,7 +35,7 @@ def execute(options: argparse.Namespace) -> int:
         "cores": target.cores,
         "page size": target.page_size,
         "memory (MB)": target.memory_mb,
-        "glibc": target.glibc,
+        "glibc": "none: it has musl" if target.has_musl else target.glibc,
         "GLIBCXX": target.libstdcxx,
         "Python": target.python and f"{target.python} ({target.interpreter})",
         "environment": target.venv,
@@ -39,7 +45,7 @@ def execute(options: argparse.Namespace) -> int:
     }
     display.print_table([(name, value) for name, value in rows.items() if value])
     print(
-        f"Next: torchport plan {shlex.quote(options.output)}"
+        f"Next: torchport plan {as_argument(options.output)}"
         if options.output
         else "Add -o FILE to save it as a target."
     )

@@ -1,21 +1,22 @@
 """write finished builds as a static index that pip can use"""
 
 import argparse
-import shlex
 
 import torchport
 from torchport.cli import display
 from torchport.cli import options as shared
+from torchport.system.outputs import as_argument
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folders", metavar="DIR", nargs="+", help="the output folder of a build")
     parser.add_argument("--to", metavar="SITE", required=True, help="the site's folder, which keeps what it has")
+    shared.add_force(parser)
     shared.add_json(parser)
 
 
 def execute(options: argparse.Namespace) -> int:
-    published = torchport.publish(options.folders, options.to, on_event=display.plain_lines())
+    published = torchport.publish(options.folders, options.to, force=options.force, on_event=display.plain_lines())
     if options.json:
         display.print_json(published)
         return 0
@@ -27,5 +28,5 @@ def execute(options: argparse.Namespace) -> int:
         ]
     )
     print(f"\n{published.page} has each install command. Any web server can serve the folder, such as:\n")
-    print(f"  python3 -m http.server --directory {shlex.quote(options.to)}")
+    print(f"  python3 -m http.server --directory {as_argument(options.to)}")
     return 0

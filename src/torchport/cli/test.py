@@ -27,6 +27,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     upstream.add_argument("--seed", type=int, metavar="N", help="picks the sample (default: 0)")
     upstream.add_argument("--timeout", type=float, metavar="SECONDS", help="for each test (default: 600)")
     upstream.add_argument("--junit", metavar="FILE", help="default: DIR/upstream.xml")
+    shared.add_force(parser)
 
 
 def execute(options: argparse.Namespace) -> int:
@@ -50,6 +51,8 @@ def execute(options: argparse.Namespace) -> int:
         (display.print_json if options.json else display.print_tests)(tests)
         return int(tests.failed > 0)
     with display.progress_display() as listener:
-        report = torchport.test_upstream(options.folder, options.target, on_event=listener, **common, **upstream)
+        report = torchport.test_upstream(
+            options.folder, options.target, force=options.force, on_event=listener, **common, **upstream
+        )
     (display.print_json if options.json else display.print_upstream)(report)
     return int(report.new_failures > 0)

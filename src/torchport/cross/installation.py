@@ -8,8 +8,8 @@ from pathlib import Path
 from packaging.version import Version
 
 from torchport.cross.emulator import write_launcher
-from torchport.cross.machine import PAYLOADS, Machine
-from torchport.errors import InputError, TorchportError, disk_full
+from torchport.cross.machine import PAYLOADS, Machine, emulator_fault
+from torchport.errors import BuildError, InputError, TorchportError, disk_full
 from torchport.events import Step
 from torchport.formats.elf import is_elf
 from torchport.formats.tags import parts_of_name
@@ -70,7 +70,12 @@ def install(machine: Machine, wheels: Sequence[Path], cache: Cache) -> Machine:
             env={"TMPDIR": str(installation), "PYTHONPYCACHEPREFIX": str(bytecode)},
             reads=[wheel.resolve() for wheel in wheels],
             writes=[installation, bytecode],
+            watch_for_stalls=True,
         )
+        if fault := emulator_fault(finished, finished.output):
+            raise BuildError(
+                f"The emulator failed while pip ran: {fault}.", "The wheels are not at fault. Run it again."
+            )
         if "No space left on device" in finished.output:
             raise disk_full(installation)
         if finished.status:

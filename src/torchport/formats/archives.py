@@ -14,7 +14,7 @@ from typing import Any, BinaryIO
 import arpy
 
 from torchport.errors import DownloadError, InputError
-from torchport.system.files import atomic_file
+from torchport.system.outputs import output_file
 
 if sys.version_info >= (3, 12):
     import tarfile
@@ -49,8 +49,7 @@ def write_tar(folder: Path, archive: Path) -> None:
 
     compress = compression_of(archive)
     with (
-        atomic_file(archive) as partial,
-        partial.open("wb") as file,
+        output_file(archive) as file,
         compress(file) as stream,
         tarfile.open(fileobj=stream, mode="w", format=tarfile.GNU_FORMAT) as tar,
     ):

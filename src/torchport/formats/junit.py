@@ -3,6 +3,7 @@
 import itertools
 import re
 from collections.abc import Sequence
+from pathlib import Path
 from xml.etree import ElementTree
 
 from torchport.model.upstream import UpstreamResult
@@ -42,3 +43,13 @@ def _case(result: UpstreamResult) -> ElementTree.Element:
         kind = "known" if result.cause else "new" if new else result.outcome
         ElementTree.SubElement(case, _ELEMENTS[result.outcome], message=message, type=kind).text = result.detail
     return case
+
+
+def is_our_junit(path: Path) -> bool:
+    """Other test runners write other attributes."""
+    try:
+        root = ElementTree.parse(path).getroot()
+    except (ElementTree.ParseError, LookupError):
+        return False
+    totals = [*_totals([])]
+    return [*root.attrib] == totals and all([*suite.attrib] == [*totals, "name", "hostname"] for suite in root)

@@ -4,6 +4,7 @@ import dataclasses
 import difflib
 import functools
 import json
+import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,7 +13,7 @@ from typing import Any, TypeVar
 import cattrs
 
 from torchport.errors import InputError
-from torchport.formats.text import as_printed
+from torchport.formats.text import with_plain_punctuation
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -21,6 +22,10 @@ else:
 
 T = TypeVar("T")
 _SIZE_LIMIT = 8 << 20
+# tomllib's memory grows with the square of a key's parts.
+_MOST_PARTS = 16
+_PART = r"""[ \t]*(?:[\w-]+|"(?:[^"\\\n]|\\.)*"|'[^'\n]*')[ \t]*\."""
+_DEEP_KEY = re.compile(rf"(?:^|[{{,\[])(?:{_PART}){{{_MOST_PARTS}}}", re.M)
 _KINDS = {str: "text in quotes", int: "a whole number", bool: "true or false", float: "a number"}
 
 
@@ -75,7 +80,7 @@ def _describe(error: BaseException, where: str) -> Iterator[str]:
             yield from _describe(inner, f"{where}.{part}".strip("."))
     elif isinstance(error, cattrs.ForbiddenExtraKeysError):
         known = [field.name for field in dataclasses.fields(error.cl)]
-        for key in sorted(map(str, error.extra_fields)):
+        for key in sorted(str(each)[:80] for each in error.extra_fields):
             near = difflib.get_close_matches(key.lower(), known, 1)
             advice = f"did you mean `{near[0]}`?" if near else f"known keys: {', '.join(known)}"
             yield f"unknown key `{f'{where}.{key}'.strip('.')}` ({advice})"
@@ -101,10 +106,19 @@ def read_text(path: Path) -> str:
 
 
 def read_toml(path: Path) -> dict[str, Any]:
-    return parse_toml(as_printed(read_text(path)), path)
+    """One that a word processor has given curly quotes is read as it was meant."""
+    text = read_text(path)
+    try:
+        return parse_toml(text, path)
+    except InputError:
+        return parse_toml(with_plain_punctuation(text), path)
 
 
 def parse_toml(text: str, origin: object) -> dict[str, Any]:
+    if _DEEP_KEY.search(text):
+        raise InputError(
+            f"{origin} has a key of more than {_MOST_PARTS} dotted parts.", "Check that it is the right file."
+        )
     try:
         return tomllib.loads(text)
     except (ValueError, RecursionError) as error:

@@ -62,8 +62,9 @@ def _platform_problems(platform: str, target: Target) -> list[Problem]:
     if platform == "any":
         return []
     found = _PLATFORM.fullmatch(platform)
-    if found is None or platform.startswith("musl"):
-        return [("wrong-architecture", f"it is for {platform}, not for Linux with glibc")] if target.arch else []
+    libc, other = ("musl", "many") if target.has_musl else ("glibc", "musl")
+    if found is None or platform.startswith(other):
+        return [("wrong-architecture", f"it is for {platform}, not for Linux with {libc}")] if target.arch else []
     if right := ARCH_SPELLINGS.get(found[1]):
         return [("wrong-architecture", f"{platform} is not a tag that pip knows: it should end in {right}")]
     problems: list[Problem] = []

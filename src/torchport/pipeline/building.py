@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from torchport.cross.cuda import Acceptance, require_licence
@@ -10,6 +11,7 @@ from torchport.cross.helpers.enlist import Candidate, enlist
 from torchport.cross.installation import install
 from torchport.cross.machine import Machine
 from torchport.cross.toolchain import Toolchain
+from torchport.cross.trust import is_own_wheel
 from torchport.cross.workspace import Workspace
 from torchport.errors import BuildError, InputError
 from torchport.events import Listener, Note, Step
@@ -19,16 +21,16 @@ from torchport.model.report import CheckResult, CudaReport, Report, TestReport
 from torchport.model.target import Target
 from torchport.pipeline.auditing import faults_in
 from torchport.sources.download import Downloader
-from torchport.stages import compile, fetch, output, preflight, stand_in, verify
+from torchport.stages import compile, fetch, preflight, stand_in, verify
 from torchport.stages.batches import check_batches
 from torchport.stages.gpu_code import check_gpu_code
 from torchport.stages.lock.testbed import make_testbed
+from torchport.stages.output import OutputFolder
 from torchport.stages.pack.sdk import pack_sdk
 from torchport.stages.pack.wheels import pack_wheels
 from torchport.stages.plan.choose import make_plan
 from torchport.stages.plan.commands import install_command
 from torchport.stages.try_sdk import try_example
-from torchport.system.files import prepare_folder
 
 
 def mention_official_wheel(target: Target, torch: str | None, listener: Listener, sdk: bool = False) -> None:
@@ -49,12 +51,13 @@ def build(
     root: Path | None = None,
     as_typed: str = "TARGET",
     accept_nvidia_licence: Acceptance = False,
+    force: bool = False,
 ) -> Report:
     """Reads only the lock, unless the tests are to run in the user's `root`.
 
     `stop_after` is "fetched", "preflight" or None. `as_typed` names the target in a command.
     """
-    prepare_folder(out)
+    folder = OutputFolder(out, locked, makes_wheels=stop_after is None, force=force)
     workspace, cache = Workspace(locked, downloader), downloader.cache
     pending = _pending(workspace)
     estimate = preflight.with_nvidias_share(preflight.estimate(pending, jobs), workspace)
@@ -87,7 +90,7 @@ def build(
     for each_lock in filter(None, (locked, neighbour)):
         fetch.fetch(each_lock, downloader)
     if stop_after == "fetched":
-        return output.write(out, locked, report)
+        return folder.record_progress(report)
 
     testbed = make_testbed(locked.target, cache, downloader.mirrors, own_root=True) if root else locked.testbed
     machine = Machine.unpack(testbed, downloader, root)
@@ -100,12 +103,12 @@ def build(
         canaries = _preflight(workspace, machine, pending, estimate.jobs, clock)
         report = replace(report, reached="preflight", isolated=machine.isolated, tests=canaries)
         if stop_after:
-            return output.write(out, locked, report)
+            return folder.record_progress(report)
 
     for each in pending:
         compile.compile_recipe(workspace, each, estimate.jobs, clock)
     wheels, sdk = pack_wheels(workspace), pack_sdk(workspace)
-    delivered, archives = output.deliver(wheels, out), output.deliver(sdk, out)
+    delivered, archives = (folder.deliver(each, partial(is_own_wheel, cache)) for each in (wheels, sdk))
     cache.listener(Step("Auditing what was built"))
     report = replace(
         report,
@@ -116,13 +119,13 @@ def build(
         findings=faults_in([*delivered, *archives], locked.target, cache.scratch()),
         tests=None,
     )
-    output.write(out, locked, report)
+    folder.record_progress(report)
 
     example = [check for archive in archives for check in try_example(archive, downloader)]
     if neighbour is None or root:
         checks = [*check_gpu_code(workspace), *_check(machine, delivered, workspace, estimate.jobs), *example]
         tests = verify.summarise(machine, checks)
-        return output.write(out, locked, replace(report, reached="tested", isolated=machine.isolated, tests=tests))
+        return folder.record(replace(report, reached="tested", isolated=machine.isolated, tests=tests))
 
     cache.listener(Note(f"Building the bindings again for Python {neighbour.python.version}, to test with."))
     beside = Workspace(neighbour, downloader)
@@ -133,7 +136,7 @@ def build(
     tested = list(pack_wheels(beside))
     tests = verify.summarise(machine, [*_check(machine, tested, beside, estimate.jobs), *example])
     not_run = stand_in.describe(locked, delivered, tested, tests, out, as_typed)
-    return output.write(out, locked, replace(report, isolated=machine.isolated, not_run=not_run))
+    return folder.record(replace(report, isolated=machine.isolated, not_run=not_run))
 
 
 def _pending(workspace: Workspace) -> list[LockedRecipe]:

@@ -14,6 +14,7 @@ from torchport.cross.installation import packages_in, wheels_in
 from torchport.cross.trust import Consent
 from torchport.errors import InputError
 from torchport.events import Listener
+from torchport.formats.junit import is_our_junit
 from torchport.formats.records import from_stored, read_json, to_plain
 from torchport.model.lock import LOCK_NAME, Lock
 from torchport.model.recipe import Recipe
@@ -26,6 +27,7 @@ from torchport.stages.upstream.places import Place
 from torchport.stages.upstream.suite import files_for, run_suite
 from torchport.system import host
 from torchport.system.files import key_of, prepare_folder, sha256_of
+from torchport.system.outputs import check_replaceable
 
 
 def test(
@@ -35,6 +37,7 @@ def test(
     downloader: Downloader,
     *,
     junit: Path,
+    force: bool,
     jobs: int | None,
     consent: Consent,
     root: Path | None,
@@ -48,6 +51,7 @@ def test(
     prepare_folder(junit.parent)
     if junit.is_dir():
         raise InputError(f"{junit} is a folder.", "Give --junit the name of a file.")
+    check_replaceable(junit, "a report of `torchport test`", is_our_junit, force=force)
     tests = suite_folder(recipe, suite, downloader)
 
     with contextlib.ExitStack() as stack:

@@ -1,7 +1,6 @@
 """For wheels whose Python cannot be run here: what the tests of a neighbouring Python show of them."""
 
 import hashlib
-import shlex
 import zipfile
 from collections.abc import Iterable
 from dataclasses import replace
@@ -9,6 +8,7 @@ from pathlib import Path
 
 from torchport.model.lock import Lock
 from torchport.model.report import NotRun, TestReport
+from torchport.system.outputs import as_argument
 
 
 def lock_of(lock: Lock) -> Lock | None:
@@ -21,7 +21,7 @@ def describe(
 ) -> NotRun:
     """`target` is how a command line names the lock's target."""
     assert lock.stand_in
-    test = f"torchport test {shlex.quote(str(out))} --target {target}"
+    test = f"torchport test {as_argument(out)} --target {target}"
     return NotRun(
         reason=f"torchport has no Python {lock.python.version} that runs on {lock.instruction_set.arch}",
         commands=(f"{test} --root IMAGE", f"{test} --on ssh://BOARD"),

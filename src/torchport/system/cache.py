@@ -25,7 +25,10 @@ class Cache:
 
     @classmethod
     def open(cls, listener: Listener = ignore) -> "Cache":
-        folder = Path(os.environ.get("TORCHPORT_CACHE") or platformdirs.user_cache_dir("torchport"))
+        return cls.at(Path(os.environ.get("TORCHPORT_CACHE") or platformdirs.user_cache_dir("torchport")), listener)
+
+    @classmethod
+    def at(cls, folder: Path, listener: Listener = ignore) -> "Cache":
         folder = folder.expanduser().resolve()
         try:
             folder.mkdir(parents=True, exist_ok=True)
@@ -46,8 +49,14 @@ class Cache:
         return locked(self.root / "locks" / "all", lambda: self.listener(waiting), shared=not exclusively)
 
     def scratch(self) -> Path:
-        (self.root / "tmp").mkdir(exist_ok=True)
-        return self.root / "tmp"
+        """A folder of its own, since random names cannot be told from a user's."""
+        folder = self.root / "tmp" / ".torchport-scratch"
+        folder.mkdir(parents=True, exist_ok=True)
+        return folder
+
+    def has_locked(self, kind: str, name: str) -> bool:
+        """Lock files stay, so they show what torchport made, finished or not."""
+        return (self.root / "locks" / f"{kind}-{name}").is_file()
 
     def has(self, kind: str, name: str) -> bool:
         return (self.root / kind / f"{name}.done").exists() and (self.root / kind / name).is_dir()

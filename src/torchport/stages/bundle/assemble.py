@@ -1,6 +1,10 @@
 """Writes a bundle's archive."""
 
+import itertools
+import lzma
+import tarfile
 import tempfile
+import zlib
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -26,3 +30,15 @@ def assemble(bundle: Bundle, wheels: Sequence[Path], downloader: Downloader, arc
         write_if_changed(top / BUNDLE_NAME, to_json(bundle))
         listener(Step(f"Writing {archive.name}"))
         write_tar(top, archive)
+
+
+def is_a_bundle(archive: Path) -> bool:
+    try:
+        with tarfile.open(archive) as tar:
+            top = tar.next()
+            if top is None or not top.name.startswith("torch-"):
+                return False
+            inside = itertools.takewhile(lambda member: member.name.startswith(top.name), tar)
+            return any(member.name == f"{top.name}/{BUNDLE_NAME}" for member in inside)
+    except (tarfile.TarError, EOFError, lzma.LZMAError, zlib.error):
+        return False

@@ -1,5 +1,8 @@
+import os
+import re
 import shutil
 import sys
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,8 +14,9 @@ from torchport.formats.text import as_printed
 from torchport.formats.trees import trees_in
 from torchport.model.target import Target
 from torchport.payloads import probe as payload
+from torchport.stages.probe.wrapped import unwrapped
 from torchport.system import process, ssh
-from torchport.system.files import write_if_changed
+from torchport.system.outputs import check_replaceable, write_output
 
 _START = "format_version = "
 
@@ -30,8 +34,20 @@ def describe(source: str | None, cpuinfo: Path | None, board: str | None) -> Tar
     return complete(replace(from_plain(facts, Target, source or cpuinfo or "this machine"), board=board))
 
 
+def check_output(path: Path, inputs: Iterable[str | Path | None], *, force: bool) -> None:
+    if path.is_file() and any(os.path.isfile(each) and path.samefile(each) for each in filter(None, inputs)):
+        raise InputError(f"{path} is what is being probed.", "Give -o another name, such as target.toml.")
+    check_replaceable(path, "a target file as `torchport probe` wrote it", _is_as_probed, force=force)
+
+
+def _is_as_probed(path: Path) -> bool:
+    """Comments and another layout are a person's work."""
+    text = read_text(path)
+    return text.startswith(_START) and payload.as_toml(parse_toml(text, path)) == text
+
+
 def write_target(target: Target, path: Path) -> None:
-    write_if_changed(path, payload.as_toml(to_plain(target)))
+    write_output(path, payload.as_toml(to_plain(target)))
 
 
 def _facts_of(source: str | None) -> payload.Facts:
@@ -65,7 +81,12 @@ def _pasted_cpu(path: Path) -> payload.Facts:
     text = as_printed(read_text(path))
     if not text.strip():
         raise InputError(f"{path} is empty.", "Save /proc/cpuinfo again, outside any container, or name a --board.")
-    facts = payload.describe_cpu(text)
+    facts = payload.describe_cpu(unwrapped(text))
     if facts["arch"] is None:
         raise InputError(f"{path} names no CPU that torchport knows.", "It should hold the text of /proc/cpuinfo.")
+    if facts["arch"] == "i686" and re.search(r"\b(48|57) bits virtual", text):
+        raise InputError(
+            f"{path} is of a 64-bit CPU, but its `flags` line is cut off.",
+            "Save it with: cat /proc/cpuinfo > cpuinfo.txt",
+        )
     return facts

@@ -1,5 +1,7 @@
 """The text of every file of a site but its wheels."""
 
+import hashlib
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -19,6 +21,23 @@ _TEMPLATES = jinja2.Environment(
     keep_trailing_newline=True,
 )
 _TEMPLATES.globals.update(mark=OUR_MARK, manifest=MANIFEST_NAME, site_url=SITE_URL, site_host=SITE_HOST)
+
+
+_SEAL = re.compile(rb"<!-- sha256: [0-9a-f]{64} -->\n\Z")
+
+
+def sealed(name: str, text: str) -> bytes:
+    """A page ends in its own hash, which shows later whether someone has edited it."""
+    data = text.encode(errors="replace")
+    return data + _seal_of(data) if name.endswith(PAGE_NAME) else data
+
+
+def is_sealed(page: bytes) -> bool:
+    return page.endswith(_seal_of(_SEAL.sub(b"", page)))
+
+
+def _seal_of(data: bytes) -> bytes:
+    return f"<!-- sha256: {hashlib.sha256(data).hexdigest()} -->\n".encode()
 
 
 def pages_of(site: Site) -> Iterator[tuple[str, str]]:

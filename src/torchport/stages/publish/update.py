@@ -12,7 +12,7 @@ from torchport.events import Listener, Note, Step
 from torchport.formats.records import from_stored, read_json
 from torchport.model.site import MANIFEST_NAME, Published, Site, SiteBuild
 from torchport.stages.publish.merge import with_build
-from torchport.stages.publish.pages import OUR_MARK, PAGE_NAME, pages_of
+from torchport.stages.publish.pages import OUR_MARK, PAGE_NAME, is_sealed, pages_of, sealed
 from torchport.system.files import empty_folder, prepare_folder, remove, sha256_of
 from torchport.system.locks import locked
 
@@ -20,12 +20,14 @@ _Sources = Mapping[str, tuple[Path, str]]
 """For each wheel's path in the site, its path in a build's folder and its hash."""
 
 
-def update_site(root: Path, builds: Sequence[tuple[Path, SiteBuild]], listener: Listener) -> Published:
+def update_site(
+    root: Path, builds: Sequence[tuple[Path, SiteBuild]], listener: Listener, *, force: bool = False
+) -> Published:
     """`builds` are folders, each with what it holds."""
     prepare_folder(root)
     waiting = Note(f"Waiting for another torchport that is publishing to {root}.")
     with _disk_errors(root), locked(root / ".torchport-lock", lambda: listener(waiting)):
-        site = _read_site(root)
+        site = before = _read_site(root, force)
         for _, build in builds:
             site = with_build(site, build)
         sources = {
@@ -34,8 +36,7 @@ def update_site(root: Path, builds: Sequence[tuple[Path, SiteBuild]], listener: 
             for wheel in build.wheels
         }
         wheels = {name: source for name, source in sources.items() if _is_new_wheel(root / name, source[1])}
-        texts = ((name, text.encode(errors="replace")) for name, text in pages_of(site))
-        pages = {name: data for name, data in texts if _is_new_page(root / name, data)}
+        pages = dict(_changed_pages(root, before, site, listener, force))
         _write(root, wheels, pages, listener)
     for name in dict.fromkeys(f"{build.index}/{wheel.path}" for build in site.builds for wheel in build.wheels):
         if not (root / name).is_file():
@@ -43,13 +44,13 @@ def update_site(root: Path, builds: Sequence[tuple[Path, SiteBuild]], listener: 
     return Published(page=str(root / PAGE_NAME), builds=tuple(build for _, build in builds), added=tuple(wheels))
 
 
-def _read_site(root: Path) -> Site:
+def _read_site(root: Path, force: bool) -> Site:
     path = root / MANIFEST_NAME
     if not path.exists():
-        if (root / PAGE_NAME).exists():
+        if (root / PAGE_NAME).exists() and not force:
             raise InputError(
                 f"{root} has an {PAGE_NAME} and no {MANIFEST_NAME}, so publishing would replace that page.",
-                "Publish to a new folder, which may be inside this one.",
+                "Publish to a new folder, which may be inside this one, or add --force.",
             )
         return Site(builds=())
     try:
@@ -73,13 +74,27 @@ def _is_new_wheel(path: Path, sha256: str) -> bool:
     return False
 
 
-def _is_new_page(path: Path, data: bytes) -> bool:
-    if not path.exists():
-        return True
-    old = path.read_bytes()
-    if path.name == PAGE_NAME and OUR_MARK.encode() not in old:
-        raise InputError(f"torchport did not write {path}, and would replace it.", "Move it away, and publish again.")
-    return old != data
+def _changed_pages(
+    root: Path, before: Site, site: Site, listener: Listener, force: bool
+) -> Iterator[tuple[str, bytes]]:
+    earlier = {name: text.encode(errors="replace") for name, text in pages_of(before)}
+    for name, text in pages_of(site):
+        path, new = root / name, sealed(name, text)
+        old = path.read_bytes() if path.exists() else None
+        if old == new:
+            continue
+        if force or old is None or path.name != PAGE_NAME or is_sealed(old) or old == earlier.get(name):
+            yield name, new
+        elif OUR_MARK.encode() not in old:
+            raise InputError(f"torchport did not write {path}, and would replace it.", "Move it away, or add --force.")
+        elif earlier.get(name) == text.encode(errors="replace"):
+            continue
+        elif name == PAGE_NAME:
+            listener(Note(f"You have edited {path}, so it is kept, and lacks what is new. --force writes it again."))
+        else:
+            raise InputError(
+                f"You have edited {path}, where pip must find the new wheels.", "Add --force to replace it."
+            )
 
 
 def _write(root: Path, wheels: _Sources, pages: Mapping[str, bytes], listener: Listener) -> None:

@@ -13,7 +13,8 @@ from torchport.stages.upstream import choose
 from torchport.stages.upstream.places import Place
 from torchport.stages.upstream.running import list_tests, run_tests
 from torchport.system.cache import Cache
-from torchport.system.files import key_of, write_if_changed
+from torchport.system.files import key_of
+from torchport.system.outputs import write_output
 
 
 def files_for(suite: UpstreamSuite, selection: Selection) -> list[str]:
@@ -55,7 +56,7 @@ def run_suite(
         by_name = run_tests(place, chosen, selection.timeout_s, jobs, journal, cache.listener)
         results = [*unimported, *(by_name[test] for tests in chosen.values() for test in tests)]
         results = [replace(result, cause=choose.cause_of(result, suite.failures, arch)) for result in results]
-        write_if_changed(junit, junit_xml(results, place.machine.description))
+        write_output(junit, junit_xml(results, place.machine.description))
         journal.unlink()
     return _report(results, place, selection, sum(map(len, listed.values())), junit)
 
