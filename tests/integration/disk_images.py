@@ -6,6 +6,7 @@ import struct
 import subprocess
 
 from helpers import TARGET
+from programs import folder_of
 
 from torchport.catalog.targets import load_target
 from torchport.cross.machine import Machine
@@ -55,6 +56,6 @@ def write_image(root, image, size_mb):
     partitions = struct.pack("<4xB3xII4xB3xII", 0x0C, 1, START // 512 - 1, 0x83, START // 512, size_mb << 11)
     image.write_bytes(bytes(446) + partitions.ljust(64, b"\0") + b"\x55\xaa")
     os.truncate(image, START + (size_mb << 20))
-    mke2fs = shutil.which("mke2fs", path=os.environ["PATH"] + ":/usr/sbin:/sbin")
+    mke2fs = folder_of("ext4") / "mke2fs"
     subprocess.run([mke2fs, "-qF", "-t", "ext4", "-d", root, "-E", f"offset={START}", image, f"{size_mb}M"], check=True)
     return image

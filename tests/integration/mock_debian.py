@@ -3,12 +3,14 @@
 import subprocess
 
 from helpers import deb_of, sha256
+from programs import folder_of
 
 
 class Signer:
     def __init__(self, home):
         home.mkdir(mode=0o700, exist_ok=True)
-        self._gpg = ["gpg", "--homedir", home, "--batch", "--quiet", "--passphrase", ""]
+        self._gpg = [folder_of("gpg") / "gpg", "--homedir", home, "--batch", "--quiet", "--passphrase", ""]
+        self._gpg += ["--agent-program", folder_of("gpg") / "gpg-agent"]
         self._run("--quick-generate-key", "Test archive", "ed25519", "sign", "never")
         self.keyring = self._run("--export")
         listing = self._run("--with-colons", "--list-keys").decode()
@@ -21,7 +23,10 @@ class Signer:
         return self._run("--clearsign", data=text.encode())
 
     def stop(self):
-        subprocess.run(["gpgconf", "--homedir", self._gpg[2], "--kill", "all"], check=True)
+        subprocess.run(
+            [folder_of("gpg") / "gpg-connect-agent", "--homedir", self._gpg[2], "--no-autostart", "killagent", "/bye"],
+            check=True,
+        )
 
 
 def write_suite(root, suite, label, signer, packages, architectures):

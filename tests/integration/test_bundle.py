@@ -158,7 +158,7 @@ def test_official_wheels_come_without_cuda_if_they_can(tmp_path, monkeypatch, re
         if reachable and name.startswith("torch"):
             offer("whl/cpu", name, f"{version}+cpu")
     with serving(tmp_path) as address:
-        monkeypatch.setattr("torchport.pipeline.bundles.python_index", lambda: f"{address}/simple")
+        monkeypatch.setattr("torchport.pipeline.bundles.python_indexes", lambda: [f"{address}/simple"])
         monkeypatch.setattr("torchport.stages.plan.official.PYTORCH_DOWNLOADS", address)
         words = ["x86-64-v3:rhel-7", "--torch", "2.8.0", "--python", "3.11", "-o", tmp_path / "torch.tar", "--json"]
         result = command("bundle", *words)

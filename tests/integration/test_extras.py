@@ -242,7 +242,7 @@ def test_an_extra_by_name_joins_the_lock(tmp_path):
     assert list(report.install) == [each["recipe"]["name"] for each in recipes] == ["torch", "markupsafe"]
 
 
-def test_products_and_ignored_files_are_no_part_of_a_project(tmp_path):
+def test_products_and_ignored_files_are_no_part_of_a_project(tmp_path, git):
     left_out = ["build/a.txt", "pkg/_C.so", "env/pyvenv.cfg", "env/a.py", ".hidden/a", "a.egg-info/b", "data/set.bin"]
     project = write_project(tmp_path / "p", {**dict.fromkeys([*left_out, "pkg/build/a.py"], ""), ".gitignore": "data/"})
     subprocess.run(["git", "init", "-q", project], check=True)

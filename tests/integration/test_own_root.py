@@ -14,6 +14,8 @@ from small_wheels import checks_that, pure_wheel
 
 PYNQ = f'board = "pynq-z2"\nsystem = "pynq-3.0"\npython = "3.9"\nnumpy = "1.21.5"\nvenv = "/{VENV}"\n'
 
+pytestmark = pytest.mark.usefixtures("debugfs")
+
 
 @pytest.fixture(scope="module")
 def own(tiny, tmp_path_factory):

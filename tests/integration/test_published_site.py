@@ -3,7 +3,6 @@
 import os
 import platform
 import shlex
-import shutil
 import subprocess
 import sys
 import venv
@@ -13,6 +12,7 @@ import pytest
 from bs4 import BeautifulSoup
 from built_folders import built, plain_index
 from helpers import serving
+from programs import folder_of
 
 import torchport
 from torchport.model.target import Target
@@ -111,11 +111,11 @@ def test_a_plain_index_beats_the_official_wheel_of_its_version(pip, tmp_path):
 
 @pytest.mark.parametrize("served", [True, False], ids=["http", "file"])
 def test_a_browser_shows_the_planned_command(machine, site, address, tmp_path, served):
-    browser = shutil.which("chromium") or pytest.skip("needs Chromium")
+    browser = folder_of("chromium") / "chromium-headless-shell"
     # A browser rewrites the short form of the address.
     index = address.replace("127.1", "127.0.0.1") if served else site.as_uri()
     flags = ["--headless", "--disable-gpu", "--no-first-run", "--disable-background-networking", "--disable-sync"]
-    flags += ["--disable-quic", "--disable-component-update", *(["--no-sandbox"] if os.geteuid() == 0 else [])]
+    flags += ["--disable-quic", "--disable-component-update", "--no-sandbox", "--no-zygote", "--single-process"]
     opening = [browser, *flags, f"--user-data-dir={tmp_path}/profile", "--dump-dom", f"{index}/index.html"]
     page = BeautifulSoup(subprocess.run(opening, capture_output=True, check=True).stdout, "html.parser")
     shown, planned = page.select_one("section pre").text, torchport.plan(machine, index=index).command

@@ -11,6 +11,12 @@ import pytest
 from helpers import TARGET, assert_clear_error
 from tiny_sdk import write_sdk_recipe
 
+from torchport.cross.toolchain import Toolchain
+from torchport.sources.download import Downloader
+from torchport.sources.mirrors import Mirrors
+from torchport.stages.output import read_lock
+from torchport.system.cache import Cache
+
 
 @pytest.fixture(scope="module")
 def sdk(tiny, tmp_path_factory):
@@ -28,8 +34,17 @@ def unpacked(sdk, folder):
     return folder / "libtorch"
 
 
-def preset(folder, *words, **env):
-    words = [*words, "--preset", "default"]
+@pytest.fixture(scope="module")
+def cmake(tiny):
+    """The folder of a CMake that stands for the user's own."""
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        monkeypatch.setenv("TORCHPORT_CACHE", tiny.env["TORCHPORT_CACHE"])
+        toolchain = Toolchain.unpack(read_lock(tiny.out / "torchport.lock"), Downloader(Cache.open(), Mirrors()))
+    return toolchain.tool("cmake").parent
+
+
+def preset(folder, program, *words, **env):
+    words = [program, *words, "--preset", "default"]
     return subprocess.run(words, cwd=folder / "example", env={**os.environ, **env}, capture_output=True, text=True)
 
 
@@ -41,23 +56,23 @@ def test_sdk_only_makes_and_tests_nothing_of_python(sdk):
     assert {"name": "sdk.run", "outcome": "passed", "detail": ""} in sdk.report["tests"]["checks"]
 
 
-def test_the_three_commands_work_where_it_is_unpacked(tiny, sdk, tmp_path):
+def test_the_three_commands_work_where_it_is_unpacked(tiny, sdk, cmake, tmp_path):
     (folder := tmp_path / "my (new) projects").mkdir()
     top = unpacked(sdk, folder)
-    for words in (["cmake"], ["cmake", "--build"], ["ctest", "--verbose"]):
-        result = preset(top, *words, TORCHPORT_CACHE=tiny.env["TORCHPORT_CACHE"])
+    for program, *words in (["cmake"], ["cmake", "--build"], ["ctest", "--verbose"]):
+        result = preset(top, cmake / program, *words, TORCHPORT_CACHE=tiny.env["TORCHPORT_CACHE"])
         assert result.returncode == 0, result.stdout + result.stderr
     assert "hello, a name too long" in result.stdout
     assert "0xc09" in result.stdout, "the program should see a Cortex-A9"
 
 
-def test_one_command_brings_a_compiler_that_is_missing(tiny, sdk, tmp_path):
+def test_one_command_brings_a_compiler_that_is_missing(tiny, sdk, cmake, tmp_path):
     top, cache = unpacked(sdk, tmp_path), tiny.env["TORCHPORT_CACHE"]
     shutil.rmtree(f"{cache}/toolchains")
-    refused = preset(top, "cmake", TORCHPORT_CACHE=cache)
+    refused = preset(top, cmake / "cmake", TORCHPORT_CACHE=cache)
     assert refused.returncode and f'torchport toolchain "{top}"' in refused.stderr
     assert tiny.run("toolchain", top).returncode == 0
-    assert preset(top, "cmake", TORCHPORT_CACHE=cache).returncode == 0
+    assert preset(top, cmake / "cmake", TORCHPORT_CACHE=cache).returncode == 0
 
 
 def test_it_names_no_path_of_its_maker(tiny, sdk):

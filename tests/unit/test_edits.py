@@ -33,7 +33,7 @@ def test_the_edits_are_just_what_turns_the_pinned_tree_into_the_users(tmp_path_f
     assert all(pinned.get(name) != text for name, text in edits.items())
 
 
-def test_what_is_not_the_users_source_is_left_out(tmp_path):
+def test_what_is_not_the_users_source_is_left_out(tmp_path, git):
     files = {"a.cpp": "new", "a.o": b"\x7fELF\0", ".a.cpp.swp": "x", "third_party/fmt/f.h": "other", "out/made.h": "x"}
     mine = write(tmp_path / "mine", {**files, ".gitignore": "out/\n"})
     subprocess.run(["git", "init", "-q", mine], check=True)

@@ -13,6 +13,7 @@ from fake_elf import library
 from helpers import assert_clear_error, command, tar_of
 from hypothesis import given
 from hypothesis import strategies as st
+from programs import folder_of
 
 import torchport
 from torchport.catalog.targets import load_target
@@ -57,6 +58,8 @@ PYNQ = {
     f"{VENV}/lib/python3.10/site-packages/numpy-1.21.6.dist-info/METADATA": "",
 }
 
+pytestmark = pytest.mark.usefixtures("debugfs")
+
 
 def as_folder(files, folder):
     for name, content in files.items():
@@ -88,9 +91,7 @@ def as_source(kind, files, folder):
             struct.pack("<Q", 8),
         )
     root = as_folder(files, folder / "root")
-    subprocess.run(
-        ["mke2fs", "-qt", "ext4", "-d", root, folder / "fs", "2M"], env={"PATH": "/usr/sbin:/sbin"}, check=True
-    )
+    subprocess.run([folder_of("ext4") / "mke2fs", "-qt", "ext4", "-d", root, folder / "fs", "2M"], check=True)
     path.write_bytes(start + (folder / "fs").read_bytes())
     return path
 
