@@ -91,3 +91,31 @@ def test_the_digit_example_learns(dist, target, tmp_path):
     shutil.copy(Path(__file__).parents[2] / "examples/train_digits.py", tmp_path)
     result = torchport("run", *target, "--with", dist, "--", "python", "train_digits.py", cwd=tmp_path)
     assert result.returncode == 0 and "epoch 4" in result.stdout, result.stdout + result.stderr
+
+
+FORKS = """
+import os, threading, torch
+torch.set_num_threads(2)
+stop = threading.Event()
+def work():
+    while not stop.is_set():
+        (torch.ones(64, 64) @ torch.ones(64, 64)).exp().sum()
+threads = [threading.Thread(target=work) for _ in range(2)]
+for thread in threads:
+    thread.start()
+for count in range(1, 201):
+    child = os.fork()
+    if child == 0:
+        torch.set_num_threads(1)
+        os._exit(int(torch.arange(4).sum()))
+    assert os.WEXITSTATUS(os.waitpid(child, 0)[1]) == 6
+stop.set()
+print(count, "forks")
+"""
+
+
+def test_200_forks_of_a_threaded_torch(dist, target, tmp_path):
+    result = torchport(
+        "run", *target, "--with", dist, "--", "python", "-c", FORKS, cwd=tmp_path, prefix=["timeout", "900"]
+    )
+    assert result.stdout == "200 forks\n", result.stderr

@@ -1,7 +1,9 @@
 """--source, on the tiny extension."""
 
+import difflib
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -33,11 +35,13 @@ def tree(unedited, tmp_path):
     return shutil.copytree(unedited, tmp_path / "my source")
 
 
-def batched_files(tiny, tree, monkeypatch):
+def batched_files(tiny, tree, monkeypatch, patches=None):
     for name in ("TORCHPORT_CACHE", "TORCHPORT_RECIPES"):
         monkeypatch.setenv(name, tiny.env[name])
     downloader = Downloader(Cache.open(), Mirrors())
     lock = with_edits(read_lock(tiny.out / "torchport.lock"), tree, downloader)
+    main = replace(lock.main, recipe=replace(lock.main.recipe, patches=lock.main.recipe.patches | (patches or {})))
+    lock = replace(lock, recipes=tuple(main if each is lock.main else each for each in lock.recipes))
     with Workspace(lock, downloader).configured(lock.recipe_named("torch"), 1) as job:
         alone = {Path(step.source).name for step in read_graph(job.binary / write_fast_graph(job)).compiles_for([])}
     return {path.stem for path in tree.glob("*.cpp") if path.name not in alone}
@@ -77,6 +81,14 @@ def test_every_file_that_an_edit_reaches_leaves_its_batch(tiny, tree, monkeypatc
     with (tree / name).open("a") as file:
         file.write("\n\n")
     assert batched_files(tiny, tree, monkeypatch) == still_batched
+
+
+@pytest.mark.parametrize("name", ["0099-late.unbatched.patch", "0099-late.patch"])
+def test_an_unbatched_patch_costs_only_the_batches_of_its_own_files(tiny, tree, monkeypatch, name):
+    lines = (tree / "plain.cpp").read_text().splitlines(True)
+    patch = "".join(difflib.unified_diff(lines, ["// patched\n", *lines], "a/plain.cpp", "b/plain.cpp"))
+    others = {path.stem for path in tree.glob("*.cpp")} - {"plain"}
+    assert batched_files(tiny, tree, monkeypatch, {name: patch}) == (others if "unbatched" in name else set())
 
 
 def test_a_path_that_is_no_folder(tiny, tmp_path):

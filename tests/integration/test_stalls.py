@@ -56,7 +56,9 @@ def test_a_stalled_check_is_tried_once_more(tiny, monkeypatch, tmp_path, always)
     start += f"checks.__path__.append({str(tmp_path / 'site')!r})"
     (tmp_path / "site/sitecustomize.py").write_text(start)
     machine, events = replace(bare_machine(tiny, monkeypatch), installation=tmp_path), []
-    results = {each.name: each for each in run_suite(machine, "waiting", {"packages": {}}, events.append)}
+    results = {
+        each.name: each for each in run_suite(machine, "waiting", {"packages": {}, "suite": "waiting"}, events.append)
+    }
     assert Step("Checking waiting.waits", minor=True) in events
     (note,) = (each.text for each in events if isinstance(each, Note))
     assert "the wheel's code stalled" in note and "once more" in note
