@@ -67,8 +67,9 @@ def wanted_wheels(downloader: Downloader, arch: str) -> Iterator[tuple[str, Targ
     for version in versions if arch == "aarch64" else sorted(newest.values(), key=numbers, reverse=True):
         target = target_for(version, arch, CPUS[arch][0])
         if target not in offers:
-            found = (each for index in indexes[::-1] for each in wheels_on(downloader.session, index, "torch", target))
-            offers[target] = {str(each): link for each, link in found}
+            found = [each for index in indexes for each in wheels_on(downloader.session, index, "torch", target)]
+            # The first counts. A release may have been uploaded again, and pip takes the highest build number.
+            offers[target] = {str(each): link for each, link in reversed(found)}
         yield from (
             (each, target, offers[target][each]) for each in (version, f"{version}+cpu") if each in offers[target]
         )
@@ -103,15 +104,23 @@ def trials_of(
     package: Package, first: Target, folder: Path, systems: Downloader, wheels: Downloader, imported: set[Path]
 ) -> Iterator[Trial]:
     """As `torchport audit` does, but with one installation for both CPUs."""
+    installed: list[Package] = []
     for cpu in CPUS[first.arch or ""]:
         target = complete(replace(first, cpu=Cpu(cpu)))
         binaries = read_binaries([package], target)
-        if target == first:
-            dependencies = add_dependencies(
-                [package], binaries, folder / "site", target, wheels, has_numpy=False, accept_nvidia_licence=True
-            )
-            if dependencies.absent:
-                raise DownloadError(f"Its dependencies could not be had: {dependencies.absent}")
+        # The richer CPU may add a NumPy, which the poorer one has no wheel of.
+        dependencies = add_dependencies(
+            [package, *installed],
+            binaries,
+            folder / "site",
+            target,
+            wheels,
+            has_numpy=False,
+            accept_nvidia_licence=True,
+        )
+        if dependencies.absent.keys() - {"numpy"}:
+            raise DownloadError(f"Its dependencies could not be had: {dependencies.absent}")
+        dependencies.installed = installed = [*installed, *dependencies.installed]
         machine = replace(Machine.unpack(make_testbed(target, systems.cache, Mirrors()), systems), installation=folder)
         with bytecode_ready(folder, target, imported):
             ran = Run(machine, [package], binaries, dependencies, target).outcome()
@@ -165,7 +174,7 @@ def main() -> int:
                 return not cuda or (arch == "x86_64" and options.accept_nvidia_licence)
 
             old = next((each for each in entries if (each["torch"], each["arch"]) == (version, target.arch)), None)
-            if old and (old.get("trials") or not should_run(old.get("cuda"))):
+            if old and old["file"] == link.filename and (old.get("trials") or not should_run(old.get("cuda"))):
                 continue
             with tempfile.TemporaryDirectory(prefix="torchport-") as scratch:
                 folder, wheels = Path(scratch), Downloader(Cache(Path(scratch, "cache")), Mirrors())

@@ -183,3 +183,12 @@ def test_the_emulated_kernel_lists_its_numa_nodes(audited):
         audited({"fast/__init__.py": "import os; assert os.listdir('/sys/devices/system/node') == ['node0']"})[0]
         == "runs"
     )
+
+
+@pytest.mark.parametrize(("broken", "verdict"), [(None, "runs"), ("libtorch.so", "fails"), ("libjit_test.so", "risky")])
+def test_a_libtorch_is_judged_by_the_library_that_programs_load(compiled, tmp_path, broken, verdict):
+    (folder := tmp_path / "libtorch/lib").mkdir(parents=True)
+    for name in ("libtorch.so", "libjit_test.so"):
+        body = CRASH if name == broken else ""
+        (folder / name).write_bytes(compiled(name, f"__attribute__((constructor)) void start(void) {{ {body}; }}"))
+    assert torchport.audit(folder.parent, TARGET, allow_unisolated=True).verdict == verdict

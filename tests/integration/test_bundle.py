@@ -153,7 +153,7 @@ def test_official_wheels_come_without_cuda_if_they_can(tmp_path, monkeypatch, re
         (folder / "index.html").write_text(f'<a href="{link}">{wheel.name}</a>')
 
     planned = torchport.plan("x86-64-v3:debian-12", torch="2.8.0").requirements
-    for name, version in (each.split("==") for each in (*planned, "pip==25.0")):
+    for name, version in (each.removesuffix("+cpu").split("==") for each in (*planned, "pip==25.0")):
         offer("simple", name, version)
         if reachable and name.startswith("torch"):
             offer("whl/cpu", name, f"{version}+cpu")

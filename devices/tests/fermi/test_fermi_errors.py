@@ -114,3 +114,14 @@ def test_the_cpu_runs_a_missing_operator_only_if_asked():
     assert result.is_fermi
     assert torch.equal(result.cpu(), torch.special.bessel_j0(x))
     assert sum(torch_fermi.fallback.counts().values()) == before + 1
+
+
+@pytest.mark.parametrize("has_sse4_1", [True, False])
+def test_onednn_is_off_on_a_cpu_that_its_convolution_would_crash(has_sse4_1):
+    text = f"""
+        import torch
+        torch.cpu.get_capabilities = lambda: {{"sse4_1": {has_sse4_1}}}
+        import torch_fermi
+        print(torch.backends.mkldnn.enabled)
+    """
+    assert program(text).strip() == str(has_sse4_1)

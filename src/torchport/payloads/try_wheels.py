@@ -85,7 +85,9 @@ def torch_work() -> List[Tuple[str, Callable[[], Any]]]:
     def linear_algebra() -> bool:
         return near(torch.ones(96, 96) @ torch.ones(96, 96), 96) and near((torch.eye(8) * 2).inverse().sum(), 4)
 
-    work = (elementwise, reductions, linear_algebra, convolution, training, resizing, tracing)
+    work = [elementwise, reductions, linear_algebra, convolution, training, resizing]
+    # The newest releases have no TorchScript.
+    work += [tracing] if hasattr(torch.jit, "trace") else []
     return [(each.__name__.replace("_", " "), each) for each in work]
 
 
@@ -142,7 +144,7 @@ def main(trials: List[Dict[str, Any]]) -> None:
         for name in trial["imports"]:
             if attempt("import " + name, "import", trial["label"], importlib.import_module, name):
                 imported[name] = trial["label"]
-        for path in trial["libraries"] if not trial["imports"] else ():
+        for path in trial["loads"]:
             attempt("loading " + os.path.basename(path), "import", trial["label"], ctypes.CDLL, path, os.RTLD_LAZY)
     if "torch" in imported and hasattr(sys.modules["torch"], "randn"):
         bridge = [("the bridge to NumPy", shares_arrays)] if importlib.util.find_spec("numpy") else []
@@ -156,8 +158,10 @@ def main(trials: List[Dict[str, Any]]) -> None:
         for name, path in trial["modules"]:
             if path not in loaded:
                 attempt_apart("import " + name, trial["label"], importlib.import_module, name)
-        for path in trial["libraries"] if not loaded.intersection(trial["binaries"]) and trial["imports"] else ():
-            attempt_apart("loading " + os.path.basename(path), trial["label"], ctypes.CDLL, path, os.RTLD_LAZY)
+        # A package that has loaded some of its libraries knows when it needs the others.
+        if not (trial["imports"] and loaded.intersection(trial["binaries"])):
+            for path in (each for each in trial["libraries"] if each not in loaded and each not in trial["loads"]):
+                attempt_apart("loading " + os.path.basename(path), trial["label"], ctypes.CDLL, path, os.RTLD_LAZY)
     say(state="complete")
 
 

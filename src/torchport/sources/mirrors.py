@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from torchport.errors import DownloadError, InputError
-from torchport.passwords import without_login
+from torchport.passwords import login_in, without_login
 from torchport.sources import apt
 from torchport.sources.web import check_login
 
@@ -110,4 +110,6 @@ def conda_channel() -> str:
         or settings.get("channel_alias")
     )
     check_login(alias or "")
+    if alias and login_in(alias) and "://" not in alias:
+        raise InputError(f"conda's mirror {without_login(alias)} has no scheme.", "Start its address with https://.")
     return f"{alias.rstrip('/')}/conda-forge" if alias else rattler.Channel("conda-forge").base_url.rstrip("/")

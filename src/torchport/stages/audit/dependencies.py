@@ -82,6 +82,9 @@ def _numpy_limits(
             return [Requirement(f"numpy=={target.numpy if target.numpy in alike else alike[0]}")]
     torch = next((each.version for each in packages if each.name == "torch"), None)
     pins = [pin.requirement for pin in facts().pins if holds(pin.when, target, torch and torch.partition("+")[0])]
+    # Later wheels need SSE3, and their crash would hide what the audited wheel does.
+    if target.arch == "x86_64" and target.lacks("pni"):
+        pins.append("numpy<1.20")
     # The findings already say to install it so.
     if any(finding.code == "numpy-too-new" for each in binaries.values() for one in each for finding in one.findings):
         pins.append("numpy<2")

@@ -123,7 +123,7 @@ class Run:
             return finding
         if finding.code in ("missing-library", "not-checked") or step.outcome.get("missing"):
             severity: Severity = "note"
-        elif finding.severity == "error" and "._" in step.name:
+        elif finding.severity == "error" and ("._" in step.name or step.name.startswith("loading ")):
             severity = "warning"
         else:
             return finding

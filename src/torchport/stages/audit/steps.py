@@ -39,11 +39,14 @@ def _trial(package: Package, used: Sequence[Binary]) -> dict[str, object]:
     if package.name == "torch" and "torch" in tops:
         tops, modules = ["torch"], {name: each for name, each in modules.items() if name.startswith("torch.")}
     libraries = [each for each in used if re.search(r"\.so(\.\d+)*$", each.file) and "python" not in each.path.name]
+    # A libtorch has test libraries too, which no program loads.
+    first = [] if tops else [each for each in libraries if each.path.name == "libtorch.so"] or libraries
     return {
         "label": package.label,
         "imports": tops,
         "binaries": [os.path.realpath(each.path) for each in used],
         "modules": [[name, os.path.realpath(modules[name].path)] for name in _for_users([*modules])],
+        "loads": [] if modules else [os.path.realpath(each.path) for each in first],
         "libraries": [] if modules else [os.path.realpath(each.path) for each in libraries],
     }
 

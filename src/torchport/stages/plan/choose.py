@@ -39,10 +39,11 @@ def make_plan(
     if published is not None:
         plan = _beside_index(plan, [each for version in versions if isinstance(each := published.get(version), Plan)])
     from_index = any(isinstance(each, Plan) and each.command == plan.command for each in (published or {}).values())
+    own_cautions: tuple[Reason, ...] = ()
     plug_in = plug_in_for(target, versions) if plan.action == "impossible" and not sdk else None
     if plug_in and isinstance(found := plug_in_plan(plug_in, target), Plan):
         newer = (each for each in plan.reasons if is_older(found.torch, each.torch or "0"))
-        plan = replace(found, reasons=(*newer, *found.reasons))
+        plan, own_cautions = replace(found, reasons=tuple(newer)), found.reasons
     if plan.action == "impossible" and (found_cpu := next(cpu_builds(target, versions), None)):
         tried = (each for each in plan.reasons if not is_older(each.torch, found_cpu.torch or "0"))
         plan = replace(found_cpu, reasons=tuple(tried), instructions=IN_THE_WHEEL if sdk else None)
@@ -59,7 +60,7 @@ def make_plan(
     system_confirmed = target.system is None or data.systems()[target.system].confirmed
     return replace(
         plan,
-        reasons=plan.reasons + unsaid + cautions,
+        reasons=plan.reasons + unsaid + cautions + own_cautions,
         instructions=IN_THE_WHEEL if sdk and from_index else plan.instructions,
         advice=(
             *plan.advice,
