@@ -32,13 +32,14 @@ def folder_of(name):
     """It has a script for each program of that set, which starts it with Debian's own libraries."""
     cache, (packages, programs) = Cache.at(Path(CACHE).parent / "programs"), SETS[name]
     debian = debian_program(Downloader(cache, Mirrors()), packages, name)
+    private = list(debian.root.glob("usr/lib/*/pulseaudio"))
     folder = cache.root / "bin" / debian.root.name
     with cache.lock("bin", name):
         for program in (debian.root / each for each in programs):
             # Chromium looks for its data beside the file that the kernel started, which is the loader.
             if not (loader := program.with_name("loader")).exists():
                 shutil.copy(debian.loader, loader)
-            libraries = ":".join(map(str, [*debian.library_folders, program.parent]))
+            libraries = ":".join(map(str, [*debian.library_folders, *private, program.parent]))
             # sshd wants a user of its own, and this lets the tests give it one.
             preload = ["--preload", "libnss_wrapper.so"] if program.name == "sshd" else []
             start = shell_line([loader, "--library-path", libraries, *preload])

@@ -119,4 +119,4 @@ def test_a_browser_shows_the_planned_command(machine, site, address, tmp_path, s
     opening = [browser, *flags, f"--user-data-dir={tmp_path}/profile", "--dump-dom", f"{index}/index.html"]
     page = BeautifulSoup(subprocess.run(opening, capture_output=True, check=True).stdout, "html.parser")
     shown, planned = page.select_one("section pre").text, torchport.plan(machine, index=index).command
-    assert shlex.split(shown) == shlex.split(planned)
+    assert shlex.split(shown) == shlex.split(planned.replace(f"{machine.venv}/bin/", ""))

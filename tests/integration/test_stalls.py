@@ -17,7 +17,7 @@ SUITE = """
 import os, time
 def check_first(): pass
 def check_waits():
-    mark = os.environ["PYTHONPATH"] + "/tried"
+    mark = os.environ["PYTHONPYCACHEPREFIX"] + "/tried"
     if ALWAYS or not os.path.exists(mark):
         open(mark, "w").close()
         time.sleep(600)
@@ -69,7 +69,7 @@ def test_a_stalled_check_is_tried_once_more(tiny, monkeypatch, tmp_path, always)
 
 def test_an_emulator_that_answers_no_signal_is_the_culprit(tmp_path):
     (stuck := tmp_path / "qemu-stuck").symlink_to("/bin/sh")
-    finished = process.run([stuck, "-c", 'trap "" ABRT; sleep 600; sleep 600'], env={}, watch_for_stalls=True)
+    finished = process.run([stuck, "-c", 'trap "" XCPU; sleep 600; sleep 600'], env={}, watch_for_stalls=True)
     assert finished.stalled == "emulator"
 
 

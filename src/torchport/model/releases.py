@@ -1,6 +1,6 @@
 """The records of data/releases.toml."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from torchport.model.answers import Code
 
@@ -88,6 +88,14 @@ class Elsewhere:
 
 
 @dataclass(frozen=True)
+class Workaround:
+    lacks: str
+    step: str
+    """What fails in the official wheel on a CPU without that feature."""
+    how: str
+
+
+@dataclass(frozen=True)
 class PlugIn:
     when: When
     name: str
@@ -95,8 +103,7 @@ class PlugIn:
     requirement: str
     how: str
     confirmed: bool = True
-    makes_up_for: dict[str, str] = field(default_factory=dict)
-    """CPU features whose lack it works around, each with how."""
+    workaround: Workaround | None = None
 
 
 @dataclass(frozen=True)

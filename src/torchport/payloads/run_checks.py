@@ -12,6 +12,8 @@ import traceback
 import unittest
 from typing import Any, Callable, Dict, List
 
+from stalls import LAST_SIGNAL
+
 
 def say(state: str, name: str = "", detail: str = "") -> None:
     print("\n@check " + json.dumps([state, name, detail]), flush=True)
@@ -44,6 +46,7 @@ def no_other_copy_of_a_library_is_loaded() -> None:
 def main(request: Dict[str, Any]) -> None:
     # After a crash or a stall, it prints where Python was.
     faulthandler.enable(all_threads=False)
+    faulthandler.register(LAST_SIGNAL, all_threads=False, chain=True)
     os.environ["TORCHPORT_PACKAGES"] = json.dumps(request["packages"])
     os.environ["TORCHPORT_REQUEST"] = json.dumps(request)
     suite = importlib.import_module("checks." + request["suite"])

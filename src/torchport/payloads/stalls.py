@@ -11,6 +11,8 @@ _SAMPLES = 12
 # A process that only polls, as a DataLoader does for its workers, uses less of a core than this.
 _IDLE_SHARE = 0.01
 _ANSWER_S = 5
+# QEMU handles only the fatal signals that dump core, and keeps SIGABRT for itself.
+LAST_SIGNAL = signal.SIGXCPU
 
 
 class Process(NamedTuple):
@@ -62,7 +64,7 @@ class StallWatch:
         return self._idle_samples >= _SAMPLES
 
     def culprit(self) -> str:
-        """It aborts each process, children first, so that Python prints where it waits.
+        """It ends each process, children first, so that Python prints where it waits.
 
         QEMU passes the signal on to a program that waits, and cannot while it waits for a lock of its own.
         """
@@ -70,7 +72,7 @@ class StallWatch:
         # Otherwise a parent would take its child's end for the result of its check.
         _send(signal.SIGSTOP, *family)
         for pid, process in reversed(list(family.items())):
-            _send(signal.SIGABRT, pid)
+            _send(LAST_SIGNAL, pid)
             _send(signal.SIGCONT, pid)
             if process.name.startswith("qemu-") and not _ends(pid):
                 return "emulator"

@@ -14,24 +14,31 @@ from torchport.stages.plan.commands import PYTORCH_DOWNLOADS, install_command, k
 from torchport.stages.plan.surveyed import evidence_for, surveyed_faults
 
 
-def official_wheels(version: str, target: Target, *, cpu_build: bool | None = None) -> Plan | list[Reason]:
-    """The plan to install it, or all that stands in the way. By default, a machine with no GPU gets no CUDA."""
+def official_wheels(
+    version: str, target: Target, *, cpu_build: bool | None = None, cured: str | None = None
+) -> Plan | list[Reason]:
+    """The plan to install it, or all that stands in the way. By default, a machine with no GPU gets no CUDA.
+
+    A fault in the step that is `cured` does not count.
+    """
     pythons = releases.pythons_of("torch", version, target.arch)
     if not pythons:
         return [Reason("no-wheel", f"there is no official wheel for {target.arch}")]
     if cpu_build is None:
         cpu_build = has_cpu_build(version, target) and not _is_spoiled_on_pypi(version, target)
-    obstacles = list(known_faults(version, target, cpu_build=cpu_build))
+    faults = [
+        each for each in known_faults(version, target, cpu_build=cpu_build) if not cured or cured not in each.message
+    ]
+    obstacles = []
     tagged = releases.tagged_glibc("torch", version, target)
     if tagged is None:
         span = sorted(pythons, key=numbers)
-        obstacles.insert(0, Reason("python-mismatch", f"its wheels are for Python {span[0]} to {span[-1]}"))
+        obstacles.append(Reason("python-mismatch", f"its wheels are for Python {span[0]} to {span[-1]}"))
     cuda, cuda_obstacles = choose_cuda(version, target)
-    obstacles = [
-        *(each for each in obstacles if each.code == "python-mismatch"),
+    obstacles += [
         *glibc_obstacles(version, target, cuda, tagged or min(pythons.values(), key=numbers)),
         *cuda_obstacles,
-        *(each for each in obstacles if each.code != "python-mismatch"),
+        *faults,
     ]
     if obstacles:
         return obstacles

@@ -21,9 +21,8 @@ def plug_in_for(target: Target, versions: Collection[str]) -> PlugIn | None:
 
 def plug_in_plan(plug_in: PlugIn, target: Target) -> Plan | list[Reason]:
     """The official wheels that suit the CPU, and the plug-in on top."""
-    lacking = [feature for feature in plug_in.makes_up_for if target.lacks(feature)]
-    cpu = replace(target.cpu, features=(*(target.cpu.features or ()), *lacking))
-    stock = official_wheels(plug_in.torch, replace(target, gpus=(), cpu=cpu), cpu_build=False)
+    cure = plug_in.workaround if plug_in.workaround and target.lacks(plug_in.workaround.lacks) else None
+    stock = official_wheels(plug_in.torch, replace(target, gpus=()), cpu_build=False, cured=cure.step if cure else None)
     if isinstance(stock, list):
         return stock
     requirements = (*stock.requirements, plug_in.requirement)
@@ -34,5 +33,5 @@ def plug_in_plan(plug_in: PlugIn, target: Target) -> Plan | list[Reason]:
         command=install_command(target, requirements),
         instructions=plug_in.how,
         confirmed=plug_in.confirmed,
-        reasons=tuple(Reason("illegal-instruction", plug_in.makes_up_for[each]) for each in lacking),
+        reasons=(Reason("load-failure", cure.how),) if cure else (),
     )

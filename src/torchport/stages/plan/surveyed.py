@@ -15,7 +15,7 @@ def surveyed_faults(build: str, target: Target, refuse: bool, sdk: bool) -> Iter
     same = entry.torch == build
     whose = "it" if same else f"PyPI's wheel of {entry.torch}"
     if (trial := trial_for(entry, target)) and trial.code and _rules_out(trial) == refuse:
-        outcome = "failed" if trial.verdict == "fails" else "was found risky"
+        outcome = "failed" if trial.verdict == "fails" or trial.code == "load-failure" else "was found risky"
         yield Reason(trial.code, f"{whose} {outcome} under {trial.ran_on}: {trial.message}", confirmed=same)
     if refuse and entry.executable_stack and not sdk and target.glibc and not is_older(target.glibc, "2.41"):
         message = f"{whose} asks for an executable stack, which glibc 2.41 refuses (read from the wheel)"
@@ -25,8 +25,8 @@ def surveyed_faults(build: str, target: Target, refuse: bool, sdk: bool) -> Iter
 
 
 def _rules_out(trial: Trial) -> bool:
-    """An instruction in code that every operator shares will be reached, although one run missed it."""
-    return trial.verdict == "fails" or trial.code == "illegal-instruction"
+    """So does an operator that raises, and an instruction in code that every operator shares, which a run may miss."""
+    return trial.verdict == "fails" or trial.code in ("illegal-instruction", "load-failure")
 
 
 def evidence_for(build: str, target: Target) -> tuple[str, bool]:
