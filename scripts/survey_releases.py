@@ -108,20 +108,19 @@ def trials_of(
     for cpu in CPUS[first.arch or ""]:
         target = complete(replace(first, cpu=Cpu(cpu)))
         binaries = read_binaries([package], target)
+        testbed = make_testbed(target, systems.cache, Mirrors())
         # The richer CPU may add a NumPy, which the poorer one has no wheel of.
         dependencies = add_dependencies(
-            [package, *installed],
-            binaries,
-            folder / "site",
-            target,
-            wheels,
+            *([package, *installed], binaries, folder / "site", target, testbed.emulation, wheels),
             has_numpy=False,
             accept_nvidia_licence=True,
         )
-        if dependencies.absent.keys() - {"numpy"}:
+        if dependencies.absent.pop("numpy", None):
+            testbed = make_testbed(target, systems.cache, Mirrors(), with_debians=("numpy",))
+        if dependencies.absent:
             raise DownloadError(f"Its dependencies could not be had: {dependencies.absent}")
         dependencies.installed = installed = [*installed, *dependencies.installed]
-        machine = replace(Machine.unpack(make_testbed(target, systems.cache, Mirrors()), systems), installation=folder)
+        machine = replace(Machine.unpack(testbed, systems), installation=folder)
         with bytecode_ready(folder, target, imported):
             ran = Run(machine, [package], binaries, dependencies, target).outcome()
         reading = check_statically([package], binaries, target, ran.loaded)

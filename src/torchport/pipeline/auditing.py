@@ -153,7 +153,14 @@ def _run(
         machine.own_root is not None and machine.run(["python3", "-I", "-c", _FINDS_NUMPY]).status == 0
     )
     dependencies = add_dependencies(
-        packages, binaries, site, target, downloader, has_numpy=has_numpy, accept_nvidia_licence=accept_nvidia_licence
+        packages,
+        binaries,
+        site,
+        target,
+        machine.emulation,
+        downloader,
+        has_numpy=has_numpy,
+        accept_nvidia_licence=accept_nvidia_licence,
     )
     # The Python index has NumPy for few architectures, and Debian has it for all.
     if "numpy" in dependencies.absent and machine.own_root is None:

@@ -254,16 +254,21 @@ def check_the_profiler_keeps_the_names_of_freed_code() -> None:
             exec(compile("def fleeting_{}(): pass".format(number), "passing_{}".format(number), "exec"), scope)
             scope.pop("fleeting_{}".format(number))()
         scope["reuses_their_memory"] = ["x" * length for length in range(8, 16) for _ in range(2000)]
-    names = [event.name() for event in profile.profiler.kineto_results.events()]
-    assert "passing_0(1): fleeting_0" in names, names[:20]
+    calls, names = list(profile.profiler.kineto_results.experimental_event_tree()), set()
+    for call in calls:
+        calls += call.children
+        names.add(call.name)
+    # PyTorch knows code by its address, so the later functions may be counted as the first.
+    assert "passing_0(1): fleeting_0" in names, sorted(names)[:20]
 
 
 def check_the_cpu_fuser_looks_for_gcc() -> None:
     """With a g++ that only says that it was called, since the machine may have no compiler."""
     script = (
         "import torch; torch._C._jit_set_texpr_fuser_enabled(False); torch._C._jit_override_can_fuse_on_cpu(True); "
-        "torch._C._jit_override_can_fuse_on_cpu_legacy(True); "
-        "fused = torch.jit.CompilationUnit('def f(x):\\n    return (x * x + x).relu()').f; "
+        "torch._C._jit_override_can_fuse_on_cpu_legacy(True); torch._C._jit_set_profiling_executor(False); "
+        "torch._C._jit_set_profiling_mode(False); "
+        "fused = torch.jit.CompilationUnit('def f(x):\\n    return (x * x + x).relu()\\n').f; "
         "[fused(torch.ones(4)) for _ in range(4)]"
     )
     with tempfile.TemporaryDirectory() as folder:

@@ -10,6 +10,7 @@ from packaging.utils import canonicalize_name
 from torchport.catalog.releases import facts, holds
 from torchport.errors import DownloadError
 from torchport.formats.versions import minor
+from torchport.model.machine import Emulation
 from torchport.model.target import Target
 from torchport.sources.download import Downloader
 from torchport.sources.pip_settings import python_indexes
@@ -30,6 +31,7 @@ def add_dependencies(
     binaries: Binaries,
     site: Path,
     target: Target,
+    emulation: Emulation,
     downloader: Downloader,
     *,
     has_numpy: bool,
@@ -42,6 +44,9 @@ def add_dependencies(
     found = Dependencies()
     if any(each.name == "torch" and not str(each.specifier).startswith("==") for each in wanted):
         found.absent |= {} if "torch" in given else {"torch": "give the target's torch wheel beside it"}
+    # Their crash would hide what the audited wheel does.
+    if target.arch == "x86_64" and "pni" not in emulation.cpuinfo.split() and "numpy" not in given:
+        found.absent |= {"numpy": "its wheels need SSE3"} if _uses_numpy(packages, binaries) else {}
 
     def skip(name: str) -> bool:
         if name not in given and name.startswith(("nvidia-", "cuda-")) and not accept_nvidia_licence:
@@ -82,9 +87,6 @@ def _numpy_limits(
             return [Requirement(f"numpy=={target.numpy if target.numpy in alike else alike[0]}")]
     torch = next((each.version for each in packages if each.name == "torch"), None)
     pins = [pin.requirement for pin in facts().pins if holds(pin.when, target, torch and torch.partition("+")[0])]
-    # Later wheels need SSE3, and their crash would hide what the audited wheel does.
-    if target.arch == "x86_64" and target.lacks("pni"):
-        pins.append("numpy<1.20")
     # The findings already say to install it so.
     if any(finding.code == "numpy-too-new" for each in binaries.values() for one in each for finding in one.findings):
         pins.append("numpy<2")
