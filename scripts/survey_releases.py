@@ -9,6 +9,7 @@ import compileall
 import contextlib
 import datetime
 import json
+import re
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -30,7 +31,6 @@ from torchport.sources.download import Downloader
 from torchport.sources.mirrors import Mirrors
 from torchport.sources.pip_settings import python_indexes
 from torchport.sources.wheels import wheels_on
-from torchport.stages.audit.binaries import Binary
 from torchport.stages.audit.contents import Package, unpack_package
 from torchport.stages.audit.dependencies import add_dependencies
 from torchport.stages.audit.dynamic import Run
@@ -45,6 +45,7 @@ from torchport.system.files import sha256_of, write_if_changed
 
 # The poorest first. On Arm, the second is tried only for a wheel that does not run on the first.
 CPUS = {"aarch64": ("cortex-a53", "cortex-a76"), "x86_64": ("x86-64-v1", "x86-64-v2")}
+_OWN_GPU_CODE = re.compile(r"lib(torch|caffe2_gpu|torch_cuda(_cu|_cpp)?)\.so")
 SYSTEMS = {"3.11": "debian-12", "3.9": "debian-11", "3.8": "debian-11", "3.7": "debian-11"}
 
 
@@ -77,8 +78,10 @@ def wanted_wheels(downloader: Downloader, arch: str) -> Iterator[tuple[str, Targ
 
 def read_facts(version: str, target: Target, wheel: Path, package: Package) -> Surveyed:
     binaries = read_binaries([package], replace(target, cpu=Cpu(), gpus=(Gpu("0.0"),)))[package.label]
-    images = max((each for each in binaries if each.gpu_images), key=_is_torchs_own, default=None)
-    gpu = images.gpu_images if images else None
+    # One library may have NVIDIA's code linked in, which serves more GPUs than PyTorch's own kernels do.
+    images = [each.gpu_images for each in binaries if each.gpu_images and _OWN_GPU_CODE.fullmatch(each.path.name)]
+    machine_code = frozenset.intersection(*(each.machine_code for each in images)) if images else ()
+    ptx = set.intersection(*({capability for capability, _ in each.ptx} for each in images)) if images else ()
     with contextlib.ExitStack() as stack:
         elves = [Elf(stack.enter_context(each.path.open("rb"))) for each in used_binaries(package, binaries)]
         libraries = [each for each in elves if not each.loader()]
@@ -89,15 +92,11 @@ def read_facts(version: str, target: Target, wheel: Path, package: Package) -> S
         sha256=sha256_of(wheel),
         date=str(datetime.date.today()),
         cuda=cuda_of(package, binaries),
-        machine_code=tuple(sorted(gpu.machine_code, key=numbers)) if gpu else (),
-        ptx=tuple(sorted({each for each, _ in gpu.ptx}, key=numbers)) if gpu else (),
+        machine_code=tuple(sorted(machine_code, key=numbers)),
+        ptx=tuple(sorted(ptx, key=numbers)),
         executable_stack=any(each.wants_an_executable_stack() for each in libraries),
         fits_64k_pages=all(each.fits_pages_of(65536) for each in libraries),
     )
-
-
-def _is_torchs_own(binary: Binary) -> tuple[bool, ...]:
-    return tuple(binary.path.name == f"lib{each}.so" for each in ("torch_cuda_cu", "torch_cuda", "caffe2_gpu", "torch"))
 
 
 def trials_of(
@@ -115,9 +114,9 @@ def trials_of(
             has_numpy=False,
             accept_nvidia_licence=True,
         )
-        if dependencies.absent.pop("numpy", None):
+        if dependencies.wants_debians_numpy:
             testbed = make_testbed(target, systems.cache, Mirrors(), with_debians=("numpy",))
-        if dependencies.absent:
+        if dependencies.absent.keys() - {"numpy"}:
             raise DownloadError(f"Its dependencies could not be had: {dependencies.absent}")
         dependencies.installed = installed = [*installed, *dependencies.installed]
         machine = replace(Machine.unpack(testbed, systems), installation=folder)

@@ -192,3 +192,8 @@ def test_a_libtorch_is_judged_by_the_library_that_programs_load(compiled, tmp_pa
         body = CRASH if name == broken else ""
         (folder / name).write_bytes(compiled(name, f"__attribute__((constructor)) void start(void) {{ {body}; }}"))
     assert torchport.audit(folder.parent, TARGET, allow_unisolated=True).verdict == verdict
+
+
+def test_a_numpy_that_the_cpu_cannot_run_is_not_the_wheels_fault(audited):
+    verdict, said = audited({"fast/__init__.py": "import numpy"}, target="x86-64-v1:debian-12")
+    assert verdict == "risky" and "its wheels need SSE3" in said

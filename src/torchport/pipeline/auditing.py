@@ -162,8 +162,7 @@ def _run(
         has_numpy=has_numpy,
         accept_nvidia_licence=accept_nvidia_licence,
     )
-    # The Python index has NumPy for few architectures, and Debian has it for all.
-    if "numpy" in dependencies.absent and machine.own_root is None:
+    if dependencies.wants_debians_numpy and machine.own_root is None:
         testbed = make_testbed(target, cache, downloader.mirrors, with_debians=("numpy",))
         if not testbed.python:
             machine = replace(Machine.unpack(testbed, downloader), installation=machine.installation)

@@ -9,7 +9,7 @@ from packaging.utils import canonicalize_name
 
 from torchport.catalog.releases import facts, holds
 from torchport.errors import DownloadError
-from torchport.formats.versions import minor
+from torchport.formats.versions import is_older, minor
 from torchport.model.machine import Emulation
 from torchport.model.target import Target
 from torchport.sources.download import Downloader
@@ -24,6 +24,12 @@ class Dependencies:
     installed: list[Package] = field(default_factory=list)
     absent: dict[str, str] = field(default_factory=dict)
     """Each with the reason."""
+    debians_numpy_would_run: bool = True
+
+    @property
+    def wants_debians_numpy(self) -> bool:
+        """The Python index has NumPy for few architectures, and Debian has it for all."""
+        return "numpy" in self.absent and self.debians_numpy_would_run
 
 
 def add_dependencies(
@@ -47,6 +53,8 @@ def add_dependencies(
     # Their crash would hide what the audited wheel does.
     if target.arch == "x86_64" and "pni" not in emulation.cpuinfo.split() and "numpy" not in given:
         found.absent |= {"numpy": "its wheels need SSE3"} if _uses_numpy(packages, binaries) else {}
+        # Debian's needs it too, from the release that has Python 3.11.
+        found.debians_numpy_would_run = is_older(target.python, "3.11")
 
     def skip(name: str) -> bool:
         if name not in given and name.startswith(("nvidia-", "cuda-")) and not accept_nvidia_licence:
