@@ -96,10 +96,11 @@ def test_the_digit_example_learns(dist, target, tmp_path):
 FORKS = """
 import os, threading, torch
 torch.set_num_threads(2)
+(torch.ones(200, 200) @ torch.ones(200, 200)).exp().sum()  # starts the pools of threads
 stop = threading.Event()
 def work():
-    while not stop.is_set():
-        (torch.ones(64, 64) @ torch.ones(64, 64)).exp().sum()
+    while not stop.wait(0.02):
+        torch.ones(64, 64).exp().sum()
 threads = [threading.Thread(target=work) for _ in range(2)]
 for thread in threads:
     thread.start()
