@@ -17,7 +17,7 @@ from torchport.sources.pip_settings import pip_setting
 TIMEOUT_S = (15, 180)
 _LONGEST_WAIT_S = 60
 _NETWORK = "Check the network and the address, and run the command again."
-_LOGIN = "Put your user name and password in ~/.netrc, or in the address as https://NAME:PASSWORD@HOST/."
+_LOGIN = "Put your user name and password in ~/.netrc, or write NAME:PASSWORD@ before the host in the address."
 _BY_STATUS = {
     401: ("it wants a login, or refused the one that it was given", _LOGIN),
     403: ("it refuses access", f"Check the address, and that you may use it from this machine. {_LOGIN}"),
