@@ -48,8 +48,9 @@ def add_dependencies(
     given = {"triton", *(each.name for each in packages), *(["numpy"] if has_numpy else [])}
     wanted = [each for package in packages for each in package.requirements_on(target) if not each.url]
     found = Dependencies()
-    if any(each.name == "torch" and not str(each.specifier).startswith("==") for each in wanted):
-        found.absent |= {} if "torch" in given else {"torch": "give the target's torch wheel beside it"}
+    needs_any_torch = any(each.name == "torch" and not str(each.specifier).startswith("==") for each in wanted)
+    if needs_any_torch and "torch" not in given:
+        found.absent["torch"] = "give the target's torch wheel beside it"
     # Their crash would hide what the audited wheel does.
     if target.arch == "x86_64" and "pni" not in emulation.cpuinfo.split() and "numpy" not in given:
         found.absent |= {"numpy": "its wheels need SSE3"} if _uses_numpy(packages, binaries) else {}

@@ -12,6 +12,7 @@ from torchport.cross.machine import Machine, emulator_fault, ending_of
 from torchport.formats.versions import is_older, minor
 from torchport.model.answers import Code, Finding, Severity
 from torchport.model.target import Target
+from torchport.stages.audit.binaries import Said
 from torchport.stages.audit.contents import Package
 from torchport.stages.audit.dependencies import Dependencies
 from torchport.stages.audit.static import Binaries, comes_with_a_dependency, is_on_the_system
@@ -24,7 +25,6 @@ _LIMIT_S = 1200
 _WITH_PYTHON = {*sys.stdlib_module_names, "distutils", "pip", "pkg_resources", "setuptools"}
 _NO_LIBRARY = re.compile(r"([\w.+-]+): cannot open shared object|(lib[\w.*\[\]-]+) not found in the system path")
 _OLD_NUMPY = re.compile(r"module (was )?compiled against (NumPy C-)?API version [^\n\"\\]*")
-Said = tuple[Code, Severity, str]
 
 
 @dataclass
@@ -117,7 +117,7 @@ class Run:
             return None
         return self._of_an_unloaded_part(finding, step) if step.role == "part" else finding
 
-    def _of_an_unloaded_part(self, finding: Finding, step: _Step) -> Finding | None:
+    def _of_an_unloaded_part(self, finding: Finding, step: _Step) -> Finding:
         """Where the package has loaded other compiled parts, this one is a plug-in, or is for another CPU."""
         if not any(os.path.realpath(each.path) in self._loaded for each in self.binaries[step.label]):
             return finding

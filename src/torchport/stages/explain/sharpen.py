@@ -37,9 +37,10 @@ class Sharpener:
 
     def illegal_instruction(self, found: Diagnosis, groups: Groups) -> Diagnosis:
         if target := self.target:
-            crashing = [each for each in releases.versions("torch")[::-1] if self._crashes(each, target)]
+            oldest_first = releases.versions("torch")[::-1]
+            crashing = {each: feature for each in oldest_first if (feature := self._crashes(each, target))}
             if crashing:
-                lacks = ", ".join(dict.fromkeys(filter(None, (self._crashes(each, target) for each in crashing))))
+                lacks = ", ".join(dict.fromkeys(crashing.values()))
                 found = replace(
                     found, cause=f"{found.cause} It has no {lacks}, so these releases crash: {', '.join(crashing)}."
                 )
