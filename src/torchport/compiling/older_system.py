@@ -11,6 +11,8 @@ from torchport.system import process
 from torchport.system.files import files_under, write_if_changed
 from torchport.target.catalog import InstructionSet
 
+SYSROOT_REVISION = 2
+"""Raise it when `fill_sysroot` changes, so that the cache's sysroots are made again."""
 # These functions came with glibc 2.30, and libstdc++'s headers do without them if told to.
 _CLOCK_FUNCTIONS = re.compile(r"^#define _GLIBCXX_USE_PTHREAD_\w+_CLOCK(WAIT|LOCK) .*\n", re.M)
 
@@ -24,6 +26,9 @@ def fill_sysroot(root: Path, cross_packages: Path, isa: InstructionSet) -> None:
     (root / "usr/lib/gcc").symlink_to("gcc-cross")
     (root / "usr/lib" / isa.triple).symlink_to(f"../{isa.triple}/lib")
     (root / "lib").symlink_to(f"usr/{isa.triple}/lib")
+    # POWER's programs name their loader there.
+    if (own / "lib64").exists():
+        (root / "lib64").symlink_to(f"usr/{isa.triple}/lib64")
     for library in _libraries_under(own / "lib"):
         hide_newer_symbols(library, isa.older.symbols)
     # What the older libstdc++ lacks is linked in. Its archive follows it, so that nothing else is.

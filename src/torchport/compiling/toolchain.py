@@ -5,7 +5,7 @@ from pathlib import Path
 
 from torchport.compiling.armv6_sysroot import fill_armv6_sysroot, start_files_key
 from torchport.compiling.conda_sysroot import conda_sysroot
-from torchport.compiling.older_system import fill_sysroot, fill_system
+from torchport.compiling.older_system import SYSROOT_REVISION, fill_sysroot, fill_system
 from torchport.repositories.artifact import Artifacts
 from torchport.repositories.store import Store
 from torchport.repositories.unpacked import conda_prefix, debian_root, is_conda_system, key_of_files
@@ -40,7 +40,7 @@ class Toolchain:
             return cls(isa, tools, conda_sysroot(store, lock.sysroot, isa, tools), store.root)
         sysroot = packages = debian_root(store, lock.sysroot)
         if isa.older:
-            key = key_of(packages.name, isa.older.symbols)
+            key = key_of(packages.name, isa.older.symbols, SYSROOT_REVISION)
             sysroot = store.ensure("roots", key, lambda root: fill_sysroot(root, packages, isa))
         if isa.borrows_armhf:
 
