@@ -21,6 +21,7 @@ from torchport.compiling.unity.stored import (
     usable_batches,
 )
 from torchport.system.files import key_of, write_if_changed
+from torchport.system.process import shell_line
 
 PRECOMPILE_FLAGS = ("-x", "c++-header", "-fpch-instantiate-templates", "-Xclang", "-fno-pch-timestamp")
 LONE_FOLDER = "lone/"
@@ -102,7 +103,7 @@ class _Rewrite:
 
     def _with_own_flags(self, steps: Sequence[Compile]) -> Compile:
         own = self._flags_of(steps)
-        return steps[0].with_flags(" ".join(own.add)) if own else steps[0]
+        return steps[0].with_flags(shell_line(own.words(self._job.source)).replace("$", "$$")) if own else steps[0]
 
     def text(self) -> str:
         replacements = dict(self._replacements)

@@ -37,6 +37,13 @@ class FileFlags:
     but_not: tuple[str, ...] = ()
     links_last: bool = False
     """The linker keeps the first copy of an inline function, and hot code must not get an unoptimised one."""
+    header: str | None = None
+    """One that a patch adds, to include first. A lock from before that patch builds without it."""
+
+    def words(self, tree: Path) -> list[str]:
+        if self.header and (tree / self.header).exists():
+            return [*self.add, "-include", str(tree / self.header)]
+        return list(self.add)
 
     def has(self, source: Path) -> bool:
         def is_among(patterns: tuple[str, ...]) -> bool:

@@ -20,6 +20,18 @@ def check_batching_kept_each_files_own_variables() -> None:
     assert torch._C._dynamo.__name__ == "torch._C._dynamo"
 
 
+def check_every_dispatch_table_is_what_its_kernels_give() -> None:
+    torch._C._dispatch_check_all_invariants()
+
+
+def check_generated_kernels_give_the_same_when_called_boxed() -> None:
+    # torch.ops goes through the boxed wrapper, and a method does not.
+    x, aten = torch.arange(6.0).reshape(2, 3), torch.ops.aten
+    assert torch.equal(aten.sum.dim_IntList(x, [1], True, dtype=torch.float64), x.sum(1, True, dtype=torch.float64))
+    assert all(map(torch.equal, aten.max.dim(x, 1), x.max(1))) and torch.equal(aten.cat([x, x], 1), x.repeat(1, 2))
+    assert aten.view(x, [3, 2]).data_ptr() == x.data_ptr() and aten.add_.Scalar(x, 2) is x and x[0, 0] == 2
+
+
 def check_every_unsigned_c_integer_type_of_numpy() -> None:
     takes_from_numpy("BHILQP")
 
