@@ -5,6 +5,7 @@ from pathlib import Path
 from torchport.compiling.builders import ninja
 from torchport.compiling.cuda import architectures
 from torchport.compiling.job import Job, OnFraction
+from torchport.compiling.precompiling import PRECOMPILE_FLAGS, header_text
 from torchport.errors import BuildError
 from torchport.resolve.builds.recipe import Extension
 from torchport.system.files import copy_file, point_link, write_if_changed
@@ -52,23 +53,32 @@ def _steps(job: Job, extension: Extension) -> str:
     python = point_link(job.work / "python", job.python.include)
     flags = ["-O2", "-fPIC", "-DNDEBUG", f"-I{python}", *map(job.expand, extension.flags)]
     sources = _sources(job, extension)
-    text, objects = "", []
+    cxx: Command = [job.cxx, "-std=c++17", *flags]
+    text, objects, precompiled = "", [], f"objects/{path}.hpp.pch"
+    if extension.precompile:
+        header = write_if_changed(job.binary / precompiled.removesuffix(".pch"), header_text(extension.precompile))
+        text += _compile_step(precompiled, header, [*cxx, *PRECOMPILE_FLAGS])
     for source in sources:
-        objects.append(ninja.escaped(f"objects/{path}/{source.relative_to(job.source)}.o"))
-        command: Command
+        objects.append(output := f"objects/{path}/{source.relative_to(job.source)}.o")
         if source.suffix == ".c":
-            command = [job.cc, *(flag for flag in flags if not flag.startswith(_CXX_STANDARDS))]
+            text += _compile_step(output, source, [job.cc, *(f for f in flags if not f.startswith(_CXX_STANDARDS))])
         elif source.suffix == ".cu":
-            command = _nvcc(job, flags)
+            text += _compile_step(output, source, _nvcc(job, flags))
+        elif extension.precompile:
+            text += _compile_step(output, source, [*cxx, "-include-pch", precompiled], precompiled)
         else:
-            command = [job.cxx, "-std=c++17", *flags]
-        text += f"build {objects[-1]}: compile {ninja.escaped(source)}\n  line = {_line(command)}\n"
+            text += _compile_step(output, source, cxx)
     linker = job.cc if all(source.suffix == ".c" for source in sources) else job.cxx
     libraries = _line([*map(job.expand, extension.link)])
     return (
-        f"{text}build {ninja.escaped(path)}: link {' '.join(objects)}\n"
+        f"{text}build {ninja.escaped(path)}: link {' '.join(map(ninja.escaped, objects))}\n"
         f"  line = {_line([linker])}\n  libraries = {libraries}\n"
     )
+
+
+def _compile_step(output: str, source: Path, command: Command, after: str = "") -> str:
+    inputs = ninja.escaped(source) + (f" | {ninja.escaped(after)}" if after else "")
+    return f"build {ninja.escaped(output)}: compile {inputs}\n  line = {_line(command)}\n"
 
 
 def _nvcc(job: Job, flags: list[str]) -> Command:

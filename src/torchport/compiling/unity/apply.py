@@ -2,12 +2,13 @@
 
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from torchport.compiling.job import Job
 from torchport.compiling.ninja_graph import Compile, Graph, compile_statement, read_graph, replace_inputs
+from torchport.compiling.precompiling import PRECOMPILE_FLAGS, header_text
 from torchport.compiling.unity.edited import reached_by_edits
 from torchport.compiling.unity.precompiled import choose_precompiled_headers
 from torchport.compiling.unity.scan import macros_set_by
@@ -23,7 +24,6 @@ from torchport.compiling.unity.stored import (
 from torchport.system.files import key_of, write_if_changed
 from torchport.system.process import shell_line
 
-PRECOMPILE_FLAGS = ("-x", "c++-header", "-fpch-instantiate-templates", "-Xclang", "-fno-pch-timestamp")
 LONE_FOLDER = "lone/"
 """For the objects of files outside any unity batch whose command was changed."""
 
@@ -165,10 +165,6 @@ def _write_header(job: Job, label: str, headers: Sequence[str], step: Compile, *
     name = f"fastpath/{label}-{key_of(step.settings, *distinction)[:8]}.hpp"
     write_if_changed(job.binary / name, header_text(headers))
     return name
-
-
-def header_text(headers: Iterable[str]) -> str:
-    return "".join(f"#include <{header}>\n" for header in headers)
 
 
 def batch_text(sources: Sequence[Path]) -> str:

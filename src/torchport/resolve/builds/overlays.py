@@ -43,8 +43,11 @@ def _with(recipe: Recipe, overlay: Overlay, times: float) -> Recipe:
 
 def _extended(extension: Extension, additions: Sequence[Extension]) -> Extension:
     for more in (each for each in additions if each.path == extension.path):
-        extension = Extension(
-            extension.path, extension.sources + more.sources, extension.flags + more.flags, extension.link + more.link
+        extension = replace(
+            extension,
+            sources=extension.sources + more.sources,
+            flags=extension.flags + more.flags,
+            link=extension.link + more.link,
         )
     return extension
 

@@ -37,6 +37,8 @@ class Extension:
     sources: tuple[str, ...]
     flags: tuple[str, ...] = ()
     link: tuple[str, ...] = ()
+    precompile: tuple[str, ...] = ()
+    """Headers that are read once, ahead of every C++ file."""
 
 
 @dataclass(frozen=True)
