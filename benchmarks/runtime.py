@@ -64,8 +64,10 @@ class Counter:
     def run(
         self, machine: Machine, settings: Sequence[str] = (), reads: Sequence[Path] = (), *, is_wide: bool = True
     ) -> str:
+        # This QEMU is too old to take away half of the VFP registers, which changes no count.
+        model = machine.emulation.model.replace(",vfp-d32=off", "")
         command = [
-            *(*self._qemu.command, "-cpu", machine.emulation.model, "-L", machine.view, "-B", hex(GUEST_START)),
+            *(*self._qemu.command, "-cpu", model, "-L", machine.view, "-B", hex(GUEST_START)),
             *(["-R", hex(GUEST_SIZE)] if is_wide else []),
             *("-plugin", f"{self._plugin},guest={GUEST_START:x}-{GUEST_START + GUEST_SIZE:x}"),
             *(word for setting in (*SETTINGS, *settings) for word in ("-E", setting)),

@@ -66,7 +66,8 @@ def test_a_release_is_refused_for_the_right_reason(target, options, refused, cod
         ("z14:rhel-8", {"python": "3.11"}, "build", "2.6.0"),
         ("z13:ubuntu-22.04", {}, "manual", "2.11.0"),
         ("visionfive-2:ubuntu-24.04", {}, "manual", "2.14.0"),
-        ("raspberry-pi-zero:raspberry-pi-os-12", {}, "impossible", None),
+        ("raspberry-pi-zero:raspberry-pi-os-12", {}, "build", "2.6.0"),
+        ("raspberry-pi-zero:debian-12", {}, "impossible", None),
     ],
 )
 def test_the_answer(target, options, action, torch):

@@ -122,9 +122,15 @@ def test_an_old_image_hears_what_newer_ones_would_give():
     assert "PYNQ 2.7 would give torch 2.4.1, as an official wheel." in torchport.plan("ultra96v2:pynq-2.6").advice
 
 
-@pytest.mark.parametrize("system", ["raspberry-pi-os-12", "raspberry-pi-os-13", "debian-12"])
-def test_a_pi_zero_is_offered_the_unproven_build_as_a_trial(system):
+@pytest.mark.parametrize("system", ["raspberry-pi-os-12", "raspberry-pi-os-13"])
+def test_a_pi_zero_gets_the_hard_float_build(system):
     plan = torchport.plan(target := f"raspberry-pi-zero:{system}")
+    assert (plan.action, plan.torch) == ("build", "2.6.0")
+    assert torchport.plan(target, torch="1.13.1").action == "impossible"
+
+
+def test_a_soft_float_pi_zero_is_offered_the_unproven_build_as_a_trial():
+    plan = torchport.plan(target := "raspberry-pi-zero:debian-12")
     assert plan.action == "impossible"
     (offer,) = plan.alternatives
     assert (offer.route, offer.command) == ("trial", f"torchport build {target} --torch 2.6.0 --out dist")

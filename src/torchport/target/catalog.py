@@ -39,7 +39,7 @@ ARCH_SPELLINGS = {
     "linux/riscv64": "riscv64",
 }
 
-Proof = Literal["planned", "small extension only", "preflight only", "built", "run under QEMU"]
+Proof = Literal["planned", "small extension only", "preflight only", "built", "run as a newer CPU", "run under QEMU"]
 
 
 @dataclass(frozen=True)
