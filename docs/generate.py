@@ -111,8 +111,8 @@ def support() -> Iterator[str]:
         "The route says where PyTorch comes from: an **official** wheel, an **adapted** one, one that torchport has "
         "**built** from source, a **trial build** that has never been finished, "
         "a **bundle** with its own Python, or someone else's, which you install **by hand**. "
-        "The proof is for PyTorch on that "
-        "kind of CPU, and ARMv6 can be run only as a newer one. Whatever it says, `get` and `build` test the wheels under QEMU before you receive them, wherever "
+        "The proof is for PyTorch on that kind of CPU, and ARMv6 can be run only as a newer one. "
+        "Whatever it says, `get` and `build` test the wheels under QEMU before you receive them, wherever "
         "that Python can be run. The other routes are a `bundle`, another `python`, `conda`, a "
         "`vendor`'s build, or a newer `system`. `plan` prints the command for each."
     )

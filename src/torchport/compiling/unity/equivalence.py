@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from torchport.compiling.log import first_error
-from torchport.compiling.toolchain import HUGE_PAGES
 from torchport.compiling.precompiling import PRECOMPILE_FLAGS, header_text
+from torchport.compiling.toolchain import HUGE_PAGES
 from torchport.compiling.unity.apply import batch_text
 from torchport.compiling.unity.llvm_ir import Definition, read_definitions
 from torchport.compiling.unity.scan import reads_cuda
