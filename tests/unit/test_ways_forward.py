@@ -54,7 +54,8 @@ def test_nothing_is_never_said_above_something(board, system, gpu):
 
 def test_others_builds_come_with_an_address_a_command_and_their_conditions():
     power9, power8 = (torchport.plan(f"{each}:rhel-9", python="3.12") for each in ("power9", "power8"))
-    assert "wheels.developerfirst.ibm.com" in power9.command and "https://github.com/ppc64le" in power9.instructions
+    (ibm,) = (each for each in power9.alternatives if each.route == "vendor")
+    assert "wheels.developerfirst.ibm.com" in ibm.command and "https://github.com/ppc64le" in ibm.note
     assert "ibm.com" not in json.dumps([power8.command, *map(str, power8.alternatives)])
     gpus = torchport.plan("power9:ubuntu-20.04", python="3.11", gpus=["V100"], driver="535.104.05")
     assert "open-ce" in gpus.command and any("--gpu none" in each for each in gpus.advice)
