@@ -9,7 +9,7 @@ from torchport.compiling.precompiling import PRECOMPILE_FLAGS, header_text
 from torchport.errors import BuildError
 from torchport.resolve.builds.recipe import Extension
 from torchport.system.files import copy_file, point_link, write_if_changed
-from torchport.system.process import Command, shell_line
+from torchport.system.process import Command
 
 REVISION = 1
 INCREMENTAL = False
@@ -69,16 +69,16 @@ def _steps(job: Job, extension: Extension) -> str:
         else:
             text += _compile_step(output, source, cxx)
     linker = job.cc if all(source.suffix == ".c" for source in sources) else job.cxx
-    libraries = _line([*map(job.expand, extension.link)])
+    libraries = ninja.command_line([*map(job.expand, extension.link)])
     return (
         f"{text}build {ninja.escaped(path)}: link {' '.join(map(ninja.escaped, objects))}\n"
-        f"  line = {_line([linker])}\n  libraries = {libraries}\n"
+        f"  line = {ninja.command_line([linker])}\n  libraries = {libraries}\n"
     )
 
 
 def _compile_step(output: str, source: Path, command: Command, after: str = "") -> str:
     inputs = ninja.escaped(source) + (f" | {ninja.escaped(after)}" if after else "")
-    return f"build {ninja.escaped(output)}: compile {inputs}\n  line = {_line(command)}\n"
+    return f"build {ninja.escaped(output)}: compile {inputs}\n  line = {ninja.command_line(command)}\n"
 
 
 def _nvcc(job: Job, flags: list[str]) -> Command:
@@ -96,7 +96,3 @@ def _sources(job: Job, extension: Extension) -> list[Path]:
             raise BuildError(f"{job.recipe.label} has no file {pattern}.", "Correct `sources` in its recipe.")
         found += matches
     return found
-
-
-def _line(words: Command) -> str:
-    return shell_line(words).replace("$", "$$")

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from torchport.compiling.job import Job, OnFraction
 from torchport.events import ignore
 from torchport.system import process
+from torchport.system.process import Command, shell_line
 
 _STATUS = "@ninja "
 
@@ -35,6 +36,11 @@ def weight_of(job: Job, description: str) -> float:
     """`description` ends with the step's output."""
     weights = job.recipe.cost.weights
     return next((weight for pattern, weight in weights.items() if fnmatch.fnmatchcase(description, pattern)), 1.0)
+
+
+def command_line(words: Command) -> str:
+    """As the value of a variable, which the shell then reads."""
+    return shell_line(words).replace("$", "$$")
 
 
 def escaped(text: object) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from torchport.compiling.builders.ninja import command_line
 from torchport.compiling.job import Job
 from torchport.compiling.ninja_graph import Compile, Graph, compile_statement, read_graph, replace_inputs
 from torchport.compiling.precompiling import PRECOMPILE_FLAGS, header_text
@@ -22,7 +23,6 @@ from torchport.compiling.unity.stored import (
     usable_batches,
 )
 from torchport.system.files import key_of, write_if_changed
-from torchport.system.process import shell_line
 
 LONE_FOLDER = "lone/"
 """For the objects of files outside any unity batch whose command was changed."""
@@ -103,7 +103,7 @@ class _Rewrite:
 
     def _with_own_flags(self, steps: Sequence[Compile]) -> Compile:
         own = self._flags_of(steps)
-        return steps[0].with_flags(shell_line(own.words(self._job.source)).replace("$", "$$")) if own else steps[0]
+        return steps[0].with_flags(command_line(own.words(self._job.source))) if own else steps[0]
 
     def text(self) -> str:
         replacements = dict(self._replacements)
