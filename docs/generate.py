@@ -85,8 +85,6 @@ def route_of(plan: Plan, board: catalog.Board, system: str) -> tuple[str, str, s
         del others[f"bundle {bundle.torch}"]
         by_hand = [f"by hand {plan.torch}"] if plan.torch else []
         return "bundle", bundle.torch, "tested by `bundle`", ", ".join([*by_hand, *others])
-    if trial := next((each for each in plan.alternatives if each.route == "trial"), None):
-        return "trial build", trial.torch, "preflight only", ""
     return ROUTES[plan.action], plan.torch or "", proof(plan, board, system), ", ".join(others)
 
 
@@ -109,8 +107,7 @@ def support() -> Iterator[str]:
     )
     yield (
         "The route says where PyTorch comes from: an **official** wheel, an **adapted** one, one that torchport has "
-        "**built** from source, a **trial build** that has never been finished, "
-        "a **bundle** with its own Python, or someone else's, which you install **by hand**. "
+        "**built** from source, a **bundle** with its own Python, or someone else's, which you install **by hand**. "
         "The proof is for PyTorch on that kind of CPU, and ARMv6 can be run only as a newer one. "
         "Whatever it says, `get` and `build` test the wheels under QEMU before you receive them, wherever "
         "that Python can be run. The other routes are a `bundle`, another `python`, `conda`, a "
