@@ -5,7 +5,6 @@ import os
 import re
 import stat
 import sys
-import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,7 +18,6 @@ from torchport.system.files import empty_folder, key_of, point_link
 from torchport.system.locks import locked
 
 C = TypeVar("C", bound="Cache")
-_TURNS: dict[Path, threading.Lock] = {}
 
 _PLAIN_PATH = re.compile(r"[A-Za-z0-9_./-]+")
 
@@ -46,13 +44,9 @@ class Cache:
             ) from None
         return cls(_plain_alias(folder))
 
-    @contextlib.contextmanager
-    def lock(self, kind: str, name: str) -> Iterator[None]:
+    def lock(self, kind: str, name: str) -> contextlib.AbstractContextManager[None]:
         waiting = Note(f"Waiting for another torchport, which is working on {name}.")
-        path = self.root / "locks" / f"{kind}-{name}"
-        # This process's own threads take turns first, so that none is taken for another torchport.
-        with _TURNS.setdefault(path, threading.Lock()), locked(path, lambda: tell(waiting)):
-            yield
+        return locked(self.root / "locks" / f"{kind}-{name}", lambda: tell(waiting))
 
     def in_use(self, *, exclusively: bool = False) -> contextlib.AbstractContextManager[None]:
         """Held by every command that works here, so that pruning waits for them."""
