@@ -1,5 +1,6 @@
 """Float32 kernels that a build may replace for speed, against float64 on seeded shapes."""
 
+import itertools
 import math
 import random
 from typing import Any
@@ -30,6 +31,16 @@ def check_convolutions() -> None:
         weight, bias = numbers(groups * outputs, inputs, *kernel, seed=1), choose([None, numbers(groups * outputs)])
         rest = (stride, padding, dilation, groups)
         exact = functional.conv2d(picture.double(), weight.double(), None if bias is None else bias.double(), *rest)
+        _assert_near(functional.conv2d(picture, weight, bias, *rest), exact, (picture.shape, weight.shape, rest))
+
+
+def check_depthwise_convolutions_of_mobile_networks() -> None:
+    choose = random.Random(0).choice
+    for size, stride, _ in itertools.product((3, 5), (1, 2), range(10)):
+        picture = numbers(2, 3, *(size + stride * choose([2, 3, 4, 9]) + choose([0, 1]) for _ in "yx"))
+        weight = numbers(3 * choose([1, 2]), 1, size, size, seed=1)
+        bias, rest = numbers(len(weight)), (stride, [choose([0, 1, 2]) for _ in "yx"], 1, 3)
+        exact = functional.conv2d(picture.double(), weight.double(), bias.double(), *rest)
         _assert_near(functional.conv2d(picture, weight, bias, *rest), exact, (picture.shape, weight.shape, rest))
 
 
