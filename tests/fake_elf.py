@@ -7,9 +7,23 @@ MACHINES = {"x86_64": (62, 64), "aarch64": (183, 64), "armv7l": (40, 32)}
 
 
 def library(
-    arch, *, needed=(), versions=(), symbols=(), undefined=(), code=b"", text=b"", align=65536, fatbin=b"", data=b""
+    arch,
+    *,
+    needed=(),
+    versions=(),
+    symbols=(),
+    undefined=(),
+    code=b"",
+    text=b"",
+    align=65536,
+    fatbin=b"",
+    data=b"",
+    more=(),
 ):
-    """Each of `symbols` is a function that spans all of `code`. Each of `undefined` has the last of `versions`."""
+    """Each of `symbols` is a function that spans all of `code`. Each of `undefined` has the last of `versions`.
+
+    Each of `more` is a section's name, type and content.
+    """
     machine, bits = MACHINES[arch]
     word, strings = "Q" if bits == 64 else "I", bytearray(b"\0")
 
@@ -40,6 +54,7 @@ def library(
         (".gnu.version", 0x6FFFFFFF, 2, bytes(2) + b"\1\0" * len(symbols) + b"\2\0" * len(undefined), 2)
     ] * bool(versions)
     sections += [(".gnu.version_r", 0x6FFFFFFE, 2, needs, 0)] * bool(versions)
+    sections += [(label, kind, 0, content, 0) for label, kind, content in more]
     names = [name(section[0]) for section in sections] + [name(".dynstr")]
     sections.append((".dynstr", 3, 2, bytes(strings), 0))
     layout = f"<II4{word}II2{word}"

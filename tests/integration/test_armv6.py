@@ -8,6 +8,7 @@ import pytest
 from tiny_project import FILES, VALUES, write_recipe
 
 from torchport.binary.elf import Elf
+from torchport.compat.instructions import is_compiled_for_armv7
 
 pytestmark = pytest.mark.trial
 ZERO = "raspberry-pi-zero:raspberry-pi-os-12"
@@ -46,7 +47,7 @@ def test_it_is_armv6_throughout_and_says_where_it_ran(tiny, tmp_path):
     with zipfile.ZipFile(tmp_path / "dist/torch-0.2-cp311-cp311-linux_armv6l.whl") as wheel:
         libraries = {name: Elf(io.BytesIO(wheel.read(name))) for name in wheel.namelist() if ".so" in name}
     assert any("libjpeg" in name for name in libraries)
-    assert {(elf.arm_port, elf.is_thumb_2()) for elf in libraries.values()} == {("armhf", False)}
+    assert {(elf.arm_port, is_compiled_for_armv7(elf)) for elf in libraries.values()} == {("armhf", False)}
 
     script = "import ctypes, torch; print(torch.values(), ctypes.CDLL(torch._tiny.__file__).runtime(3), flush=True)"
     result = tiny.run("run", ZERO, "--with", "dist", "--", "python", "-c", script, cwd=tmp_path)
@@ -87,4 +88,4 @@ def test_the_audit_refuses_a_library_of_debians(tiny, tmp_path):
     recipe = write_recipe(tmp_path, "0.2", {"CMakeLists.txt": FILES["CMakeLists.txt"] + links}) / "recipe.toml"
     recipe.write_text(recipe.read_text().replace("system_needs = [", 'system_needs = ["libyaml-dev", '))
     result = tiny.run("build", ZERO, "--torch", "0.2", env={"TORCHPORT_RECIPES": tmp_path}, cwd=tmp_path)
-    assert result.returncode == 1 and "libyaml" in result.stdout and "Thumb-2 code for ARMv7" in result.stdout
+    assert result.returncode == 1 and "libyaml" in result.stdout and "compiled for ARMv7" in result.stdout

@@ -57,6 +57,26 @@ def test_the_system_decides_how_armv6_passes_floats(tmp_path, system, flags, tri
     assert set(found(path, f"raspberry-pi-zero:{system}")[1]) == codes
 
 
+@pytest.mark.parametrize(
+    ("attribute", "movws", "initialiser", "is_refused"),
+    [
+        pytest.param(10, 100, 256, True, id="Arm mode, as from Rust"),
+        pytest.param(10, 0, 257, True, id="a start file in Thumb"),
+        pytest.param(10, 3, 256, False, id="ARMv6 with one NEON kernel"),
+        pytest.param(6, 100, 256, False, id="ARMv6 with a table among its code"),
+    ],
+)
+def test_armv7_code_in_a_wheel_for_armv6(tmp_path, attribute, movws, initialiser, is_refused):
+    code = bytes.fromhex("010000e3") * movws + bytes.fromhex("0000a0e1") * 10_000
+    attributes = b"A\x11\0\0\0aeabi\0\x01\x07\0\0\0\x06" + bytes([attribute])
+    more = [(".ARM.attributes", 0x70000003, attributes), (".init_array", 14, initialiser.to_bytes(4, "little"))]
+    module = bytearray(library("armv7l", code=code, more=more))
+    module[36:40] = (0x400).to_bytes(4, "little")
+    path = wheel(tmp_path, "fast-1.0-cp311-abi3-linux_armv6l.whl", {"fast/_fast.abi3.so": bytes(module)})
+    said = {"illegal-instruction": "it is compiled for ARMv7, and the target's CPU is an ARMv6"}
+    assert found(path, "raspberry-pi-zero:raspberry-pi-os-12")[1] == (said if is_refused else {})
+
+
 def test_every_problem_at_once(tmp_path):
     stale = library(
         "armv7l",
@@ -158,8 +178,11 @@ def test_the_quick_scan_agrees_with_the_plain_one(words):
 
 
 def test_a_scan_that_was_not_made_says_so(tmp_path):
-    audit = torchport.audit(torch_wheel(tmp_path, "x86_64", library("x86_64")), PC, static=True)
-    assert [finding.code for finding in audit.findings] == ["not-checked"] and audit.ran_on is None
+    compiled = torch_wheel(tmp_path, "x86_64", library("x86_64"))
+    wheel(tmp_path, "filelock-3.0-py3-none-any.whl", {"filelock.py": b""})
+    audit = torchport.audit(tmp_path, PC, static=True)
+    assert [(each.code, each.file) for each in audit.findings] == [("not-checked", compiled.name)]
+    assert audit.ran_on is None
 
 
 def test_numpy(tmp_path):

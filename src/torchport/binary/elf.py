@@ -30,7 +30,6 @@ DAMAGED = (
 )
 _EXECUTABLE = 4
 _ARM_PORTS = {0x200: "armel", 0x400: "armhf"}
-_ARMV7 = 10
 _MAPPING_SYMBOL = re.compile(rb"\$([atxd])[\0.]")
 _FUNCTION = 2
 _SYMBOL_BLOCK = 48 << 14
@@ -102,17 +101,21 @@ class Elf:
             return bool(self._flags["PT_GNU_STACK"] & 1)
         return "PT_DYNAMIC" in self._flags and self._elf["e_machine"] in ("EM_386", "EM_X86_64", "EM_ARM", "EM_S390")
 
-    def is_thumb_2(self) -> bool:
-        """The attribute alone would also catch ARMv6 libraries that choose a NEON kernel at run time."""
+    def arm_architecture(self) -> int:
+        """The newest of any of its objects, in the numbering of Arm's build attributes."""
         if ".ARM.attributes" not in self._sections:
-            return False
+            return 0
         parts = self._sections[".ARM.attributes"].iter_subsections("aeabi")
         tags = {tag.tag: tag.value for part in parts for each in part.subsubsections for tag in each.attributes}
-        functions = (
+        return int(tags.get("TAG_CPU_ARCH", 0))
+
+    def is_entered_in_thumb(self) -> bool:
+        exported = (
             value for _, info, section, value, _ in self.symbols(".dynsym") if section and info & 15 == _FUNCTION
         )
-        starts = itertools.chain([self._elf["e_entry"]], functions)
-        return tags.get("TAG_CPU_ARCH", 0) >= _ARMV7 and any(each & 1 for each in starts)
+        return any(
+            each & 1 for each in itertools.chain([self._elf["e_entry"]], self.section(".init_array")[::4], exported)
+        )
 
     def mapping_symbols(self) -> list[tuple[int, str]]:
         """Where the assembler began Arm (a), Thumb (t) or aarch64 (x) code, or data (d). Stripping removes them."""

@@ -10,7 +10,7 @@ from torchport.binary.elf import DAMAGED, Elf
 from torchport.binary.fatbin import gpu_images
 from torchport.compat.findings import Finding, Severity
 from torchport.compat.gaps import Gap, Needs, gaps
-from torchport.compat.instructions import lacking_instructions
+from torchport.compat.instructions import is_compiled_for_armv7, lacking_instructions
 from torchport.errors import InputError
 from torchport.system.versions import is_older, numbers
 from torchport.target import Target, catalog
@@ -97,7 +97,7 @@ def _measure(binary: Binary, elf: Elf) -> Needs:
     return Needs(
         arch=next(arches, f"{elf.byte_order}-endian machine {elf.machine}"),
         arm_port=elf.arm_port,
-        thumb_2=elf.is_thumb_2(),
+        armv7=is_compiled_for_armv7(elf),
         glibc=newest("GLIBC"),
         libstdcxx=newest("GLIBCXX"),
         cxxabi=newest("CXXABI"),

@@ -40,7 +40,7 @@ class Needs:
     """Any one of them will do."""
     arch: str | None = None
     arm_port: str | None = None
-    thumb_2: bool = False
+    armv7: bool = False
     cpu_features: tuple[str, ...] = ()
     glibc: str | None = None
     libstdcxx: str | None = None
@@ -127,8 +127,8 @@ def _machine(needs: Needs, target: Target) -> Iterator[Gap]:
         yield Gap("wrong-architecture", message, needs.arch)
     elif needs.arm_port not in (None, port := debian_port_of(target)):
         yield Gap("wrong-architecture", f"it passes floats as {needs.arm_port} does, and the target is {port}")
-    elif needs.thumb_2 and target.arch == "armv6l":
-        yield Gap("illegal-instruction", "it is Thumb-2 code for ARMv7, and the target's CPU is an ARMv6", "thumb-2")
+    elif needs.armv7 and target.arch == "armv6l":
+        yield Gap("illegal-instruction", "it is compiled for ARMv7, and the target's CPU is an ARMv6", "armv7")
 
 
 def _system(needs: Needs, target: Target) -> Iterator[Gap]:

@@ -15,6 +15,9 @@ _ENOUGH = 20_000
 _NOT_ZERO = re.compile(rb"[^\0]")
 _LOOK_BACK = 4
 _ALWAYS = 0xE
+_ARMV7 = 10
+# Compilers for ARMv7 use its new instructions for 9 to 15 words in 1,000.
+_ARMV7_SHARE = 0.002
 
 
 @dataclass(frozen=True)
@@ -60,6 +63,19 @@ def lacking_instructions(
     for each in wanted if elf.bits == 32 and found else ():
         chance[each.feature] += places / 2 ** each.mask.bit_count()
     return {feature: uses for feature, uses in found.items() if len(uses) > _by_chance(chance[feature])}
+
+
+def is_compiled_for_armv7(elf: Elf) -> bool:
+    """Its attribute alone would also catch an ARMv6 library that chooses a NEON kernel at run time."""
+    if elf.arm_architecture() < _ARMV7:
+        return False
+    if elf.is_entered_in_thumb():
+        return True
+    words = newer = 0
+    for _, block in elf.code(_BLOCK):
+        words += len(block) // 4
+        newer += sum(1 for _ in _matches(block, patterns("arm-mode")))
+    return newer > _ARMV7_SHARE * words
 
 
 def _is_harmless(elf: Elf, feature: str, offset: int) -> bool:

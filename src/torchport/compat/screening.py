@@ -16,7 +16,7 @@ from torchport.system.records import from_plain, read_json, to_json, to_plain
 from torchport.target import Target
 from torchport.target.libraries import is_on_any_system
 
-_REVISION = 2
+_REVISION = 3
 
 
 @dataclass(frozen=True)

@@ -78,7 +78,8 @@ def unscanned(packages: Sequence[Package], target: Target) -> list[Finding]:
     if patterns(target.arch) and target.cpu.features:
         return []
     why = f"{target.arch} code is not scanned" if target.cpu.features else "the target's CPU is unknown"
-    return [Finding("not-checked", "note", packages[0].label, f"instructions were not checked: {why}")]
+    compiled = [package.label for package in packages if any(map(is_elf, package.files.values()))]
+    return [Finding("not-checked", "note", label, f"instructions were not checked: {why}") for label in compiled]
 
 
 def comes_with_a_dependency(library: str, package: Package) -> bool:
