@@ -38,7 +38,7 @@ def test_it_is_not_offered_where_it_gives_nothing():
 
 @pytest.mark.parametrize(
     "target",
-    ["z13:rhel-8", "power8:rhel-7", "power9:ubuntu-18.04", "visionfive-2:ubuntu-24.04", "x86-64-v3:alpine-3.22"],
+    ["z13:rhel-7", "power8:rhel-7", "power9:ubuntu-18.04", "visionfive-2:ubuntu-24.04", "x86-64-v3:alpine-3.22"],
 )
 def test_it_leads_the_plan_where_torchport_has_no_wheel(target):
     assert command("plan", target).stdout.splitlines()[1].strip() == f"torchport bundle {target} -o torch.tar"

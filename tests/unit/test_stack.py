@@ -141,10 +141,9 @@ def test_a_plan_leaves_the_images_numpy_and_promises_no_unproven_build():
     assert "numpy<2" in torchport.plan("pynq-z2:pynq-3.0").requirements
     assert torchport.plan("pynq-z2:pynq-3.0", torch="2.6.0").action == "build"
     assert "numpy<2" in torchport.plan("zcu104:pynq-3.0", torch="2.6.0").requirements
-    for plan in map(torchport.plan, ("visionfive-2:debian-13", "power8:debian-12", "power9:rhel-9")):
+    for plan in map(torchport.plan, ("visionfive-2:debian-13", "power8:debian-12", "power9:rhel-9", "z13:debian-12")):
         assert plan.action == "build" and "bundle" in [each.route for each in plan.alternatives]
-    for target in ("z13:debian-12", "raspberry-pi-zero:debian-12"):
-        assert torchport.plan(target).action != "build"
+    assert torchport.plan("raspberry-pi-zero:debian-12").action != "build"
 
 
 def test_a_build_is_offered_beside_a_wheel_that_may_crash(monkeypatch):
