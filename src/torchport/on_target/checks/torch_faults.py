@@ -117,6 +117,19 @@ def in_forked_child(function: Callable[[], float], expected: float) -> None:
     assert child.exitcode == 0, "the child hangs" if child.exitcode is None else child.exitcode
 
 
+def exponentials_with_nan() -> float:
+    """Of two matrices that are not finite, and one that is."""
+    matrices = torch.ones(3, 2, 2)
+    matrices[0, 0, 0], matrices[1, 0, 0] = float("inf"), float("nan")
+    results = torch.matrix_exp(matrices)
+    assert torch.allclose(results[2], torch.matrix_exp(matrices[2]))
+    return float(results.isnan().flatten(1).any(1).sum())
+
+
+def check_matrix_exp_returns_from_infinity_and_nan() -> None:
+    in_forked_child(exponentials_with_nan, 2)
+
+
 def check_data_loader_workers_after_parallel_work() -> None:
     torch.set_num_threads(2)
     assert parallel_sum() == 1 << 18
