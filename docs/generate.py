@@ -14,9 +14,9 @@ from torchport.target import catalog
 
 NOTICE = "<!-- docs/generate.py writes this page. Edit that, and run it. -->"
 EVERYWHERE = ("help", "verbose", "quiet")
-# What is shown beside a board's usual system, which a server lacks: a system, and any other Python.
 # Each is proven for the CPU and for the system, but the two have not been built together.
 NEVER_BUILT = {("arm1176", "raspberry-pi-os-13")}
+# What is shown beside a board's usual system, which a server lacks: a system, and any other Python.
 OTHER_SYSTEMS = {
     "x86_64": [("rhel-7", "3.11"), ("rhel-8", "3.11"), ("ubuntu-18.04", "3.11"), ("debian-12", None)],
     "s390x": [("rhel-8", "3.11"), ("debian-12", None)],
