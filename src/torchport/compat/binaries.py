@@ -64,7 +64,7 @@ def _read(binary: Binary, elf: Elf, content: mmap.mmap, target: Target, with_not
     stem, _, suffix = binary.path.name.partition(".")
     exports_init = suffix == "so" and elf.search(".dynstr", re.escape(f"\0PyInit_{stem}\0".encode(errors="replace")))
     binary.is_module = bool(exports_init or re.fullmatch(r"(cpython-[\w-]+|abi3)\.so", suffix))
-    binary.needs = _measure(binary, elf)
+    binary.needs = _measure(binary, elf, target)
     binary.gaps = found = gaps(binary.needs, target)
     binary.is_foreign = any(gap.code in _FOREIGN for gap in found)
     binary.findings = [Finding(gap.code, _severity(gap, binary.file), binary.file, gap.message) for gap in found]
@@ -83,7 +83,7 @@ def _read(binary: Binary, elf: Elf, content: mmap.mmap, target: Target, with_not
     return binary
 
 
-def _measure(binary: Binary, elf: Elf) -> Needs:
+def _measure(binary: Binary, elf: Elf, target: Target) -> Needs:
     versions, kind = elf.needed_versions(), (elf.machine, elf.bits, elf.byte_order)
     versions += ["GLIBC_2.36"] * ("GLIBC_ABI_DT_RELR" in versions)
 
@@ -97,7 +97,8 @@ def _measure(binary: Binary, elf: Elf) -> Needs:
     return Needs(
         arch=next(arches, f"{elf.byte_order}-endian machine {elf.machine}"),
         arm_port=elf.arm_port,
-        armv7=is_compiled_for_armv7(elf),
+        # This may read all of its code, and only an ARMv6 needs the answer.
+        armv7=target.arch == "armv6l" and is_compiled_for_armv7(elf),
         glibc=newest("GLIBC"),
         libstdcxx=newest("GLIBCXX"),
         cxxabi=newest("CXXABI"),
