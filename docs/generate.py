@@ -14,8 +14,6 @@ from torchport.target import catalog
 
 NOTICE = "<!-- docs/generate.py writes this page. Edit that, and run it. -->"
 EVERYWHERE = ("help", "verbose", "quiet")
-# Each is proven for the CPU and for the system, but the two have not been built together.
-NEVER_BUILT = {("arm1176", "raspberry-pi-os-13")}
 # What is shown beside a board's usual system, which a server lacks: a system, and any other Python.
 OTHER_SYSTEMS = {
     "x86_64": [("rhel-7", "3.11"), ("rhel-8", "3.11"), ("ubuntu-18.04", "3.11"), ("debian-12", None)],
@@ -71,8 +69,6 @@ def systems_of(board: catalog.Board) -> list[tuple[str, str | None]]:
 def proof(plan: Plan, board: catalog.Board, system: str) -> str:
     if plan.action == "install":
         return "not run" if "not been run" in (plan.evidence or "not been run") else "run under QEMU"
-    if plan.action == "build" and (board.cpu, system) in NEVER_BUILT:
-        return "not run"
     if plan.action == "build":
         # The weaker of what was shown for the CPU and for the system.
         levels = get_args(catalog.Proof)
