@@ -1,6 +1,7 @@
 """The check on meaning, with the real compiler."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -92,6 +93,22 @@ def test_another_python_reads_only_the_bindings(tiny):
     assert tiny.run("batches", TARGET, "--torch", "0.41").returncode == 0
     assert "Preprocessing 1 files" in tiny.run("batches", TARGET, "--torch", "0.41", "--python", "3.10").stderr
     assert list(json.loads((recipe / "batches.json").read_text())["checked"]) == ["armv7-neon/3.9", "armv7-neon/3.10"]
+
+
+def test_an_unchecked_python_batches_only_the_bindings_that_read_the_same_with_it(tiny, tmp_path):
+    newer = "#include <Python.h>\n#if PY_MINOR_VERSION > 9\nint newer() { return 1; }\n#endif\n"
+    recipe = write_recipe(tiny.folder, "0.42", {"newer.cpp": newer})
+    (recipe / "fastpath.toml").write_text(
+        '[groups.bindings]\ntargets = ["_tiny"]\nuses_python = true\n'
+        'files = ["module.cpp", "newer.cpp", "plain.cpp", "first.cpp"]\n'
+    )
+    assert tiny.run("batches", TARGET, "--torch", "0.42").returncode == 0
+    assert sum(len(batch["files"]) for batch in json.loads((recipe / "batches.json").read_text())["batches"]) == 4
+    built = tiny.run("build", "pynq-z2:debian-12", "--torch", "0.42", "--out", tmp_path)
+    assert built.returncode == 0, built.stderr
+    out = next(Path(tiny.env["TORCHPORT_CACHE"]).glob("work/torch-0.42-*")) / "out"
+    batched = "".join(path.read_text() for path in out.glob("fastpath/*.cpp"))
+    assert sorted(re.findall(r'/(\w+).cpp"', batched)) == ["first", "module", "plain"]
 
 
 def test_one_by_one_precompiles_only_what_a_file_includes_anyway(tiny, tmp_path):

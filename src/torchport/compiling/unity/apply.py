@@ -11,6 +11,7 @@ from torchport.compiling.job import Job
 from torchport.compiling.ninja_graph import Compile, Graph, compile_statement, read_graph, replace_inputs
 from torchport.compiling.precompiling import PRECOMPILE_FLAGS, header_text
 from torchport.compiling.unity.edited import reached_by_edits
+from torchport.compiling.unity.other_python import without_new_code
 from torchport.compiling.unity.precompiled import choose_precompiled_headers
 from torchport.compiling.unity.scan import macros_set_by
 from torchport.compiling.unity.stored import (
@@ -18,6 +19,7 @@ from torchport.compiling.unity.stored import (
     BatchRules,
     FileFlags,
     StoredBatches,
+    batches_for_any_python,
     read_rules,
     read_stored,
     usable_batches,
@@ -63,7 +65,7 @@ class _Rewrite:
 
     def add_batches(self, stored: StoredBatches) -> None:
         job, steps = self._job, steps_by_file(self._job, self._graph)
-        for batch in _batches_to_build(job, stored, self._graph, steps):
+        for batch in _batches_to_build(job, stored, self._rules, self._graph, steps):
             members = [steps[name] for name in batch.files]
             source = f"fastpath/{batch.group}-{Path(batch.files[0]).stem}-{key_of(batch.files)[:6]}"
             source += ".cu" if members[0].is_cuda else ".cpp"
@@ -135,9 +137,14 @@ def write_fast_graph(job: Job) -> str:
     return "fast.ninja"
 
 
-def _batches_to_build(job: Job, stored: StoredBatches, graph: Graph, steps: dict[str, Compile]) -> list[Batch]:
+def _batches_to_build(
+    job: Job, stored: StoredBatches, rules: BatchRules, graph: Graph, steps: dict[str, Compile]
+) -> list[Batch]:
     """Those that this configuration compiles alike, less the files that an unchecked change reaches."""
-    batches = [batch for batch in usable_batches(job, stored) if is_compiled_alike(batch, steps)]
+    alike = [batch for batch in batches_for_any_python(job, stored) if is_compiled_alike(batch, steps)]
+    checked = usable_batches(job, stored)
+    batches = [batch for batch in alike if batch in checked]
+    batches += without_new_code(job, rules, [batch for batch in alike if batch not in checked], steps)
     if not job.recipe.unchecked_files:
         return batches
     to_scan = {job.source / name: steps[name] for batch in batches for name in batch.files}

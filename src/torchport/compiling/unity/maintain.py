@@ -17,7 +17,7 @@ from torchport.compiling.unity.stored import Batch, BatchRules, StoredBatches, c
 from torchport.errors import InputError
 from torchport.events import Note, Step, tell
 from torchport.system import process
-from torchport.system.files import empty_folder, key_of
+from torchport.system.files import empty_folder
 
 _ROUNDS = (1, 2, 4)
 """Files that were turned away try again, in unity batches this many times smaller, and at last each alone."""
@@ -125,7 +125,7 @@ class BatchMaintainer:
         return [file for file in batch.files if file in changed or names & set(re.findall(r"\w+", self._code(file)))]
 
     def _signature(self, batch: Batch, file: str) -> str:
-        return key_of(self._scan(file).signature, file, batch.files)[:10]
+        return batch.signature_of(file, self._scan(file).signature)
 
     def _problems(self, batch: Batch, compare: Sequence[str]) -> dict[str, str]:
         precompile = self._rules.groups[batch.group].precompile

@@ -90,6 +90,10 @@ class Batch:
         """All that a build takes from it."""
         return self.files, self.own_headers
 
+    def signature_of(self, file: str, scanned: str) -> str:
+        """What `passed` records for one of its files, given the signature of that file's scan."""
+        return key_of(scanned, file, self.files)[:10]
+
 
 @dataclass(frozen=True)
 class StoredBatches:
@@ -148,11 +152,15 @@ def checked_key(recipe: Recipe) -> str:
 
 def usable_batches(job: Job, stored: StoredBatches) -> list[Batch]:
     """Only what passed the check with these very sources, on this instruction set."""
-    passed = [name for name, key in stored.checked.items() if key == checked_key(job.recipe)]
-    native = _without_python(checked_name(job)) in map(_without_python, passed)
-    bindings = checked_name(job) in passed
-    batches = stored.open_to(cuda=job.recipe.uses_cuda)
-    return [batch for batch in batches if (bindings if stored.groups[batch.group].uses_python else native)]
+    is_python_checked = stored.checked.get(checked_name(job)) == checked_key(job.recipe)
+    batches = batches_for_any_python(job, stored)
+    return [batch for batch in batches if is_python_checked or not stored.groups[batch.group].uses_python]
+
+
+def batches_for_any_python(job: Job, stored: StoredBatches) -> list[Batch]:
+    """The same, with the bindings even if they passed only with another Python."""
+    passed = [_without_python(name) for name, key in stored.checked.items() if key == checked_key(job.recipe)]
+    return stored.open_to(cuda=job.recipe.uses_cuda) if _without_python(checked_name(job)) in passed else []
 
 
 def _without_python(name: str) -> list[str]:
