@@ -1,8 +1,9 @@
 """Counts the instructions that finished wheels execute on the target's CPU, against a baseline.
 
-    python benchmarks/runtime.py BOARD:SYSTEM [--with DIR] --json
+    python benchmarks/runtime.py BOARD:SYSTEM [--with DIR] [--against DIR] --json
 
-The baseline is the same wheels with Debian's OpenBLAS swapped in, which is what a stock build gets.
+The baseline is the wheels in --against, such as the official ones from `torchport get`. Without that, it is the same
+wheels with Debian's OpenBLAS swapped in, which is what a stock build gets.
 Everything runs on one thread. Memory is the guest's alone, and is the most that it has held up to a case's end.
 """
 
@@ -98,53 +99,63 @@ def debian_blas(target: Target, machine: Machine, toolchain: Toolchain, store: S
     return root
 
 
-def measure(
-    target: Target, folder: Path, sides: Sequence[str], store: Store, scratch: Path
-) -> dict[str, dict[str, Counted]]:
-    cache, wheels = store, wheels_in(folder)
-    toolchain = Toolchain.unpack(read_lock(folder / LOCK_NAME), store)
-    testbed = make_testbed(target, store)
-    machine = Machine.unpack(testbed, store)
+def installed(machine: Machine, folder: Path, store: Store) -> Machine:
+    wheels = wheels_in(folder)
     if not machine.isolated:
-        require_consent(cache, wheels, False)
-    machine = install(machine, wheels, cache)
-    counter = Counter(testbed.qemu, toolchain.tool("clang"), store, scratch)
-    (links := scratch / "debian").mkdir()
-    debian = debian_blas(target, machine, toolchain, store, links)
+        require_consent(store, wheels, False)
+    machine = install(machine, wheels, store)
+    compile_bytecode(machine)
+    return machine
 
-    def count(side: str) -> dict[str, Counted]:
-        settings = [f"LD_LIBRARY_PATH={links}"] if side == "baseline" else []
-        output = counter.run(machine, settings, [debian, links], is_wide=toolchain.isa.pointer_size > 4)
+
+def measure(target: Target, options: argparse.Namespace, store: Store, scratch: Path) -> list[dict[str, Counted]]:
+    """The cases with our wheels, and then with the baseline if there is one."""
+    toolchain = Toolchain.unpack(read_lock(options.folder / LOCK_NAME), store)
+    testbed = make_testbed(target, store)
+    empty = Machine.unpack(testbed, store)
+    ours = installed(empty, options.folder, store)
+    sides: list[tuple[Machine, Path | None]] = [(ours, None)]
+    (links := scratch / "debian").mkdir()
+    if options.against:
+        sides.append((installed(empty, options.against, store), None))
+    elif not options.no_baseline:
+        sides.append((ours, debian_blas(target, ours, toolchain, store, links)))
+    counter = Counter(testbed.qemu, toolchain.tool("clang"), store, scratch)
+
+    def count(side: tuple[Machine, Path | None]) -> dict[str, Counted]:
+        machine, debian = side
+        settings, reads = ([f"LD_LIBRARY_PATH={links}"], [debian, links]) if debian else ([], [])
+        output = counter.run(machine, settings, reads, is_wide=toolchain.isa.pointer_size > 4)
         loaded = re.findall(r"^@blas (.*)", output, re.M)
-        if not loaded or any((debian.name in path) != (side == "baseline") for path in loaded):
-            raise BuildError(f"The run for {side} loaded the wrong OpenBLAS: {loaded}")
+        if debian and not (loaded and all(debian.name in path for path in loaded)):
+            raise BuildError(f"The baseline loaded the wrong OpenBLAS: {loaded}")
         cases = read_marks(output)
         loading, rest = cases["load_libtorch"], cases["import_torch"]
         return cases | {"import_torch": Counted(loading.instructions + rest.instructions, rest.peak_mb)}
 
-    compile_bytecode(machine)
     print("Counting", file=sys.stderr)
-    return dict(zip(sides, process.in_parallel(count, sides, host.cores()), strict=True))
+    return list(process.in_parallel(count, sides, host.cores()))
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("target", metavar="TARGET")
     parser.add_argument("--with", dest="folder", type=Path, default=Path("dist"), metavar="DIR", help="default: dist")
-    parser.add_argument("--no-baseline", action="store_true", help="count only these wheels, in half the time")
+    baseline = parser.add_mutually_exclusive_group()
+    baseline.add_argument("--against", type=Path, metavar="DIR", help="other wheels to take as the baseline")
+    baseline.add_argument("--no-baseline", action="store_true", help="count only these wheels, in half the time")
     parser.add_argument("--json", action="store_true")
     options = parser.parse_args()
     try:
         set_listener(plain_lines())
         cache = Cache.open()
         with cache.in_use(), tempfile.TemporaryDirectory(dir=cache.scratch()) as scratch:
-            names = ["ours"] if options.no_baseline else ["ours", "baseline"]
-            sides = measure(load_target(options.target), options.folder, names, Store(cache.root), Path(scratch))
+            ours, *baselines = measure(load_target(options.target), options, Store(cache.root), Path(scratch))
     except TorchportError as error:
         print(f"error: {error}", file=sys.stderr)
         return error.exit_status
-    cases: dict[str, dict[str, float]] = {name: dict(vars(ours)) for name, ours in sides["ours"].items()}
-    for name, theirs in sides.get("baseline", {}).items():
+    cases: dict[str, dict[str, float]] = {name: dict(vars(counted)) for name, counted in ours.items()}
+    for name, theirs in (baselines[0] if baselines else {}).items():
         cases[name] |= {
             "baseline_instructions": theirs.instructions,
             "ratio": round(cases[name]["instructions"] / theirs.instructions, 3),

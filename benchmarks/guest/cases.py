@@ -62,6 +62,11 @@ def encoder_layer(torch: Any) -> Work:
     return torch.inference_mode()(lambda: layer(tokens))
 
 
+def elementwise(torch: Any) -> Work:
+    functional, x = torch.nn.functional, torch.randn(128, 1024)
+    return lambda: (functional.gelu(x), functional.silu(x), x.tanh(), x.softmax(1), (x * x + x) / 3)
+
+
 def lenet_step(torch: Any) -> Work:
     nn = torch.nn
     features = [nn.Conv2d(1, 6, 5), nn.ReLU(), nn.MaxPool2d(2), nn.Conv2d(6, 16, 5), nn.ReLU(), nn.MaxPool2d(2)]
@@ -94,6 +99,7 @@ CASES: Dict[str, Callable[[Any], Work]] = {
     "lenet5_training_step": lenet_step,
     "tiny_operators": tiny_operators,
     "transformer_encoder_layer": encoder_layer,
+    "elementwise": elementwise,
     "resnet18_xnnpack": lambda torch: prepacked(torch, "resnet18"),
     "mobilenet_v2_xnnpack": lambda torch: prepacked(torch, "mobilenet_v2"),
 }
@@ -107,6 +113,9 @@ def main() -> None:
     torch = sys.modules["torch"]
     torch.set_num_threads(1)
     torch.manual_seed(0)
+    # The official wheels for Arm have it too, but do not start with it.
+    if "qnnpack" in torch.backends.quantized.supported_engines:
+        torch.backends.quantized.engine = "qnnpack"
     for name, prepare in CASES.items():
         # A build has both QNNPACK and XNNPACK, or neither.
         if not name.endswith(("_int8", "_xnnpack")) or torch.backends.quantized.engine != "none":
