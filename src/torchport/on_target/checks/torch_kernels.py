@@ -2,8 +2,9 @@
 
 import itertools
 import math
+import platform
 import random
-from typing import Any
+from typing import Any, Callable, List
 
 import torch
 from torch.nn import functional
@@ -32,6 +33,27 @@ def check_convolutions() -> None:
         rest = (stride, padding, dilation, groups)
         exact = functional.conv2d(picture.double(), weight.double(), None if bias is None else bias.double(), *rest)
         _assert_near(functional.conv2d(picture, weight, bias, *rest), exact, (picture.shape, weight.shape, rest))
+
+
+def check_the_gradients_of_convolutions() -> None:
+    choose = random.Random(0).choice
+    cases: List[Any] = [(1, 3, 7, [3, 3], 1, 1, 1, [40, 41]), (1, 2, 270, [1, 1], 2, 0, 1, [7, 8])]
+    for _ in range(40):
+        kernel, stride, padding, dilation = (
+            [choose(each), choose(each)] for each in ([1, 2, 3], [1, 2, 3], [0, 1, 4], [1, 1, 2])
+        )
+        size = [(k - 1) * d + choose([1, 4, 7]) for k, d in zip(kernel, dilation)]
+        channels = choose([1, 1, 3]), choose([1, 3, 13]), choose([1, 4, 50])
+        cases.append((*channels, kernel, stride, padding, dilation, size))
+    for groups, inputs, outputs, kernel, stride, padding, dilation, size in cases:
+        parts = numbers(2, groups * inputs, *size), numbers(groups * outputs, inputs, *kernel, seed=1)
+        gradients = []
+        for dtype in (torch.float32, torch.float64):
+            leaves = [each.detach().to(dtype).requires_grad_() for each in (*parts, numbers(groups * outputs))]
+            result = functional.conv2d(*leaves, stride, padding, dilation, groups)
+            gradients.append(torch.autograd.grad(result, leaves, numbers(*result.shape, seed=2).to(dtype)))
+        for ours, exact in zip(*gradients):
+            _assert_near(ours, exact, (parts[0].shape, parts[1].shape, stride, padding, dilation))
 
 
 def check_depthwise_convolutions_of_mobile_networks() -> None:
@@ -99,3 +121,61 @@ def check_arithmetic_comparisons_and_copies_keep_denormals() -> None:
     for result, times in ((tiny + tiny, 2), (tiny * 4, 4), (tiny / 2, 0.5), (-tiny, -1), (tiny.clone(), 1)):
         assert result.tolist() == [_DENORMAL * times] * 67, times
     assert (tiny > 0).all() and (tiny != 0).all()
+
+
+def _assert_exact(ours: Any, exact: Any, case: object) -> None:
+    assert torch.allclose(ours.double(), exact.to(ours.dtype).double(), 0, 0, equal_nan=True), case
+
+
+def check_one_denormal_among_many_numbers_is_kept() -> None:
+    """Vector code may work in blocks, and do one again. Each result is exact in float64, and so is rounded once."""
+    operators: List[Callable[[Any, Any], Any]] = [
+        torch.add,
+        torch.mul,
+        torch.div,
+        torch.maximum,
+        torch.minimum,
+        lambda x, y: x.clone().sub_(y),
+        lambda x, y: x.clone().mul_(0.25),
+        lambda x, y: x.clone().gt_(y),
+        lambda x, y: torch.addcmul(y, x, x.new_tensor(2.0)),
+        lambda x, y: functional.threshold(x, 0.0, -1.0),
+        lambda x, y: functional.leaky_relu(x, 0.5),
+        lambda x, y: x.abs().sign(),
+    ]
+    for dtype, place, index in itertools.product(
+        (torch.float32, torch.bfloat16), (0, 1500, 2490), range(len(operators))
+    ):
+        x, y = (2.0 ** (torch.arange(2500) % period).to(dtype) for period in (5, 3))
+        x[place], y[place], x[place + 1], y[place + 1] = 2.0**-128, 2.0**-130, 2.0**-125, 2.0**-4
+        _assert_exact(operators[index](x, y), operators[index](x.double(), y.double()), (dtype, place, index))
+
+
+def check_reductions_keep_denormals() -> None:
+    tiny, small = torch.full((70, 45), _DENORMAL), torch.full((3, 64), 2.0**-47)
+    tiny[33] *= 3
+    for reduce, dimension in itertools.product((torch.sum, torch.amax, torch.amin), (0, 1, (0, 1))):
+        _assert_exact(reduce(tiny, dimension), reduce(tiny.double(), dimension), (reduce.__name__, dimension))
+    assert (tiny.max().item(), tiny.min().item()) == (3 * _DENORMAL, _DENORMAL)
+    assert small.prod(0).tolist() == [2.0**-141] * 64
+    assert torch.full((64,), 2.0**-70).norm().item() == 2.0**-67
+    assert torch.arange(0, 2.0**-120, 2.0**-130)[-1].item() == 1023 * 2.0**-130
+
+
+def check_division_and_square_roots_are_exact() -> None:
+    x, y = (torch.cat([numbers(999, seed=seed), torch.tensor(_ODD).roll(seed)]).roll(500) for seed in (1, 2))
+    _assert_exact(x / y, x.double() / y.double(), "div")
+    _assert_exact(x.reciprocal(), x.double().reciprocal(), "reciprocal")
+    # MKL's square root, which official wheels for x86 use, is not always the nearest float.
+    if not torch.backends.mkl.is_available():
+        _assert_exact(x.sqrt(), x.double().sqrt(), "sqrt")
+
+
+def check_exp_tanh_and_erf_over_their_whole_range() -> None:
+    edges = torch.tensor([*_ODD, 88.7228, 88.7229, -87.34, -103.9, -104.1, 1e30, -1e30])
+    x = torch.cat([edges, numbers(2000) * 110, numbers(2000, seed=1) * 5, numbers(500).pow(15)])
+    for function in (torch.exp, torch.tanh, torch.erf):
+        # PyTorch's own vector erf, which 32-bit Arm lacks, is good only to six decimal places.
+        slack = 1e-6 if function is torch.erf and platform.machine() != "armv7l" else 2.0**-149
+        exact = function(x.double()).float().double()
+        assert torch.allclose(function(x).double(), exact, 3 * 2.0**-23, slack, equal_nan=True), function.__name__
