@@ -122,10 +122,11 @@ def measure(workspace: Workspace, scratch: Path, samples: int, emulated: int, jo
         return weight_of(ours, f" {step.output}")
 
     def by_size(step: Compile) -> float:
-        """A batch is as large as its files, each with something for its headers."""
-        return sum(Path(file).stat().st_size + 10_000 for file in sources_of(ours, step))
+        """The recipe knows only a batch's group. Within one, the time grows more slowly than the text."""
+        return by_recipe(step) * math.sqrt(sum(Path(file).stat().st_size + 10_000 for file in sources_of(ours, step)))
 
     stock_batched = [step for step in stock_steps if step.output in batched]
+    stock_alone = [step for step in stock_steps if step.output not in batched]
     parts = {
         "ours": {
             "configure and generate": our_setup,
@@ -142,9 +143,8 @@ def measure(workspace: Workspace, scratch: Path, samples: int, emulated: int, jo
                 2 * samples,
                 jobs,
             ),
-            "other files": estimate(
-                stock, [step for step in stock_steps if step.output not in batched], by_recipe, samples, jobs
-            ),
+            # These take the longest to sample, and vary the least.
+            "other files": estimate(stock, stock_alone, by_recipe, max(2, samples // 2), jobs),
         },
     }
     return summarise(parts, emulation_slowdown(workspace, stock, stock_batched, emulated, jobs) if emulated else None)
