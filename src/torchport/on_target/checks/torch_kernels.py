@@ -142,6 +142,10 @@ def check_one_denormal_among_many_numbers_is_kept() -> None:
         lambda x, y: functional.threshold(x, 0.0, -1.0),
         lambda x, y: functional.leaky_relu(x, 0.5),
         lambda x, y: x.abs().sign(),
+        lambda x, y: x.clamp(max=y),
+        lambda x, y: functional.hardshrink(x, 0.0),
+        lambda x, y: torch.stack([x, y]).amax(0),
+        lambda x, y: torch.stack([x, y]).amin(0),
     ]
     for dtype, place, index in itertools.product(
         (torch.float32, torch.bfloat16), (0, 1500, 2490), range(len(operators))
