@@ -63,8 +63,8 @@ def test_an_overlay_reaches_only_its_instruction_set():
     def names_in(*folders):
         return [patch.name for name in folders for patch in sorted((folder / name).iterdir())]
 
-    assert list(wide.patches) == [*shared, *names_in("qnnpack", "armv8-a")]
-    assert list(narrow.patches) == [*shared, *names_in("32-bit", "qnnpack", "armv7-neon")]
+    assert list(wide.patches) == [*shared, *names_in("neon", "qnnpack", "armv8-a")]
+    assert list(narrow.patches) == [*shared, *names_in("32-bit", "neon", "qnnpack", "armv7-neon")]
     z13, z14 = (torch_for(f"{board}:debian-12").patches for board in ("z13", "z14"))
     assert list(z14) == [*z13, "0104-inverse-sines-keep-their-digits.patch"]
     assert list(z13) == [*shared, *names_in("big-endian")]
