@@ -127,8 +127,12 @@ def measure(target: Target, options: argparse.Namespace, store: Store, scratch: 
         settings, reads = ([f"LD_LIBRARY_PATH={links}"], [debian, links]) if debian else ([], [])
         output = counter.run(machine, settings, reads, is_wide=toolchain.isa.pointer_size > 4)
         loaded = re.findall(r"^@blas (.*)", output, re.M)
-        if debian and not (loaded and all(debian.name in path for path in loaded)):
-            raise BuildError(f"The baseline loaded the wrong OpenBLAS: {loaded}")
+        assert ours.installation
+        wanted = (debian or ours.installation).name
+        # Other people's wheels may have any BLAS.
+        if machine is ours and not (loaded and all(wanted in path for path in loaded)):
+            whose = "Debian's" if debian else "the wheels' own"
+            raise BuildError(f"A run should have loaded {whose} OpenBLAS, but it loaded {loaded or 'none'}.")
         cases = read_marks(output)
         loading, rest = cases["load_libtorch"], cases["import_torch"]
         return cases | {"import_torch": Counted(loading.instructions + rest.instructions, rest.peak_mb)}

@@ -144,7 +144,8 @@ def _batches_to_build(
     alike = [batch for batch in batches_for_any_python(job, stored) if is_compiled_alike(batch, steps)]
     checked = usable_batches(job, stored)
     batches = [batch for batch in alike if batch in checked]
-    batches += without_new_code(job, rules, [batch for batch in alike if batch not in checked], steps)
+    if for_another_python := [batch for batch in alike if batch not in checked]:
+        batches += without_new_code(job, rules, for_another_python, steps)
     if not job.recipe.unchecked_files:
         return batches
     to_scan = {job.source / name: steps[name] for batch in batches for name in batch.files}

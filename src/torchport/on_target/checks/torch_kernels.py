@@ -20,6 +20,10 @@ def _assert_near(ours: Any, exact: Any, case: object) -> None:
     assert (ours.double() - exact).abs().max() <= 1e-5 * max(1, exact.abs().max()), case
 
 
+def _assert_exact(ours: Any, exact: Any, case: object) -> None:
+    assert torch.allclose(ours.double(), exact.to(ours.dtype).double(), 0, 0, equal_nan=True), case
+
+
 def check_convolutions() -> None:
     choose = random.Random(0).choice
     for _ in range(150):
@@ -93,7 +97,8 @@ def check_max_pooling_with_its_indices() -> None:
         (ours, ours_at), (exact, exact_at) = (
             functional.max_pool2d(each, *case) for each in (picture, picture.double())
         )
-        assert torch.equal(ours_at, exact_at) and torch.allclose(ours.double(), exact, 0, 0, equal_nan=True), case
+        assert torch.equal(ours_at, exact_at), case
+        _assert_exact(ours, exact, case)
 
 
 def check_batch_normalisation() -> None:
@@ -111,9 +116,8 @@ def check_batch_normalisation() -> None:
 def check_clamping_keeps_denormals_and_nans() -> None:
     values, bounds = torch.tensor(_ODD * 5), (0.0, _DENORMAL, -_DENORMAL, -1.0, 6.0)
     for low, high in [(low, high) for low in bounds for high in (*bounds, None)]:
-        exact = values.double().clamp(low, high)
-        assert torch.allclose(values.clamp(low, high).double(), exact, 0, 0, equal_nan=True), (low, high)
-    assert torch.allclose(values.relu().double(), values.double().relu(), 0, 0, equal_nan=True)
+        _assert_exact(values.clamp(low, high), values.double().clamp(low, high), (low, high))
+    _assert_exact(values.relu(), values.double().relu(), "relu")
 
 
 def check_arithmetic_comparisons_and_copies_keep_denormals() -> None:
@@ -121,10 +125,6 @@ def check_arithmetic_comparisons_and_copies_keep_denormals() -> None:
     for result, times in ((tiny + tiny, 2), (tiny * 4, 4), (tiny / 2, 0.5), (-tiny, -1), (tiny.clone(), 1)):
         assert result.tolist() == [_DENORMAL * times] * 67, times
     assert (tiny > 0).all() and (tiny != 0).all()
-
-
-def _assert_exact(ours: Any, exact: Any, case: object) -> None:
-    assert torch.allclose(ours.double(), exact.to(ours.dtype).double(), 0, 0, equal_nan=True), case
 
 
 def check_one_denormal_among_many_numbers_is_kept() -> None:
