@@ -39,6 +39,7 @@ def transformer_layer(torch: Any) -> Work:
 CASES: Dict[str, Callable[[Any], Work]] = {
     "matmul_1024": matmul,
     "resnet18": lambda torch: inference(torch, "resnet18", int8=False),
+    "mobilenet_v2": lambda torch: inference(torch, "mobilenet_v2", int8=False),
     "resnet18_training_step": resnet_step,
     "transformer_layer": transformer_layer,
     "tiny_operators": tiny_operators,
@@ -59,7 +60,7 @@ def main() -> None:
     torch.set_num_threads(int(sys.argv[1]))
     torch.manual_seed(0)
     prepared: Dict[str, Work] = {}
-    print(*(name for name in CASES if find_spec("torchvision") or not name.startswith("resnet")), flush=True)
+    print(*(name for name in CASES if find_spec("torchvision") or not name.startswith(("resnet", "mobilenet"))), flush=True)
     for name in map(str.strip, sys.stdin):
         if name not in prepared:
             prepared[name] = CASES[name](torch)

@@ -39,6 +39,13 @@ def check_convolutions() -> None:
         _assert_near(functional.conv2d(picture, weight, bias, *rest), exact, (picture.shape, weight.shape, rest))
 
 
+def check_convolutions_that_end_in_each_size_of_tile() -> None:
+    for outputs, pixels in itertools.product(range(2, 17), (8, 16, 17, 33, 49, 97)):
+        picture, weight = numbers(1, 5, 1, pixels), numbers(outputs, 5, 1, 1, seed=1)
+        exact = functional.conv2d(picture.double(), weight.double())
+        _assert_near(functional.conv2d(picture, weight), exact, (outputs, pixels))
+
+
 def check_the_gradients_of_convolutions() -> None:
     choose = random.Random(0).choice
     cases: List[Any] = [(1, 3, 7, [3, 3], 1, 1, 1, [40, 41]), (1, 2, 270, [1, 1], 2, 0, 1, [7, 8])]
