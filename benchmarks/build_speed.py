@@ -2,14 +2,16 @@
 
     python benchmarks/build_speed.py BOARD:SYSTEM --json
 
-Both sides are configured afresh, with the same options and targets. Configuring, generating code and
+Both sides are configured afresh, with the same options and targets. Configuring, generating code, and choosing and
 precompiling headers are measured in full. Compiles are sampled, each with a chance in proportion to its
 expected cost, and batches are taken whole. Linking is left out of both.
+With --whole, every file of torchport's side is compiled, and `torchport build` can go on from there.
 With --emulated, some files are also compiled by the target's own GCC under QEMU.
 """
 
 import argparse
 import math
+import os
 import random
 import statistics
 import sys
@@ -26,10 +28,10 @@ from torchport.compiling.job import Job
 from torchport.compiling.ninja_graph import Compile, read_graph
 from torchport.compiling.source_tree import prepare_source
 from torchport.compiling.unity.apply import LONE_FOLDER, write_fast_graph
+from torchport.compiling.unity.scan import generate_headers
 from torchport.compiling.workspace import Workspace, run_hook
 from torchport.errors import InputError
 from torchport.repositories.store import Store
-from torchport.resolve.builds.lock import LockedRecipe
 from torchport.resolve.builds.locking import make_lock
 from torchport.resolve.builds.recipes import torch_requirement
 from torchport.system import process
@@ -46,17 +48,42 @@ class Total:
     measured: int = 0
 
 
-def prepare(workspace: Workspace, locked: LockedRecipe, work: Path) -> tuple[Job, Total]:
-    """Configures and generates code. The folder's name says which compiler it is for."""
-    job = workspace.job_in(locked, work, 1)
+def configure(workspace: Workspace, work: Path, jobs: int) -> Job:
+    """The folder's name says which compiler it is for."""
+    job = workspace.job_in(workspace.lock.main, work, jobs)
     if work.name == "stock":
         write_gcc(job.toolchain, workspace.store, job.cc.parent)
     prepare_source(job, workspace.store)
     run_hook(job, "before_configure")
     cmake.configure(job)
+    return job
+
+
+def generate(job: Job) -> Total:
+    """Runs the generators of code. The total includes configuring."""
     listing = process.output_of(["ninja", "-t", "commands", *job.recipe.targets], env=job.environment(), cwd=job.binary)
     generators = [line for line in listing.splitlines() if line.startswith("cd ")]
-    return job, Total(job.log.cpu_s + sum(cost_of(job, ["sh", "-c", line]).cpu_s for line in generators))
+    return Total(job.log.cpu_s + sum(cost_of(job, ["sh", "-c", line]).cpu_s for line in generators))
+
+
+def cpu_so_far() -> float:
+    times = os.times()
+    return times.user + times.system + times.children_user + times.children_system
+
+
+def rewrite_graph(job: Job) -> tuple[str, Total]:
+    """Only torchport does this, and it preprocesses files to choose their precompiled headers."""
+    # Ninja does not know that `generate` has already run the generators, and counted them.
+    generate_headers(job, read_graph(job.binary / "build.ninja").compiles_for(job.recipe.targets))
+    before = cpu_so_far()
+    return write_fast_graph(job), Total(cpu_so_far() - before)
+
+
+def compile_whole(job: Job, graph: str, steps: Sequence[Compile], jobs: int) -> Total:
+    print(f"Compiling all {len(steps)} for torchport", file=sys.stderr)
+    outputs = [step.output for step in steps]
+    seconds = cost_of(job, ["ninja", "-f", graph, "-j", str(jobs), *outputs]).cpu_s if steps else 0
+    return Total(seconds, 0, len(steps), len(steps))
 
 
 def compile_seconds(job: Job, step: Compile) -> float:
@@ -102,15 +129,14 @@ def emulation_slowdown(workspace: Workspace, stock: Job, steps: Sequence[Compile
     return sum(process.in_parallel(lambda step: compile_seconds(stock, step), chosen, jobs)) / crossed
 
 
-def measure(workspace: Workspace, scratch: Path, samples: int, emulated: int, jobs: int) -> Figures:
-    locked = workspace.lock.main
-    build_needs(workspace, jobs)
-    print("Configuring both builds, and generating code", file=sys.stderr)
-    sides = process.in_parallel(lambda name: prepare(workspace, locked, scratch / name), ("ours", "stock"), jobs)
-    (ours, our_setup), (stock, stock_setup) = sides
+def measure(workspace: Workspace, ours: Job, stock: Job, options: argparse.Namespace) -> Figures:
+    samples, jobs = options.samples, options.jobs
+    print("Generating code for both builds", file=sys.stderr)
+    our_setup, stock_setup = process.in_parallel(generate, (ours, stock), jobs)
+    our_graph, rewriting = rewrite_graph(ours)
 
-    targets = locked.recipe.targets
-    our_steps = read_graph(ours.binary / write_fast_graph(ours)).compiles_for(targets)
+    targets = ours.recipe.targets
+    our_steps = read_graph(ours.binary / our_graph).compiles_for(targets)
     stock_steps = read_graph(stock.binary / "build.ninja").compiles_for(targets)
     headers = [step for step in our_steps if step.output.endswith(".pch")]
     batches = [step for step in our_steps if step.output.startswith("fastpath/") and step not in headers]
@@ -125,14 +151,20 @@ def measure(workspace: Workspace, scratch: Path, samples: int, emulated: int, jo
         """The recipe knows only a batch's group. Within one, the time grows more slowly than the text."""
         return by_recipe(step) * math.sqrt(sum(Path(file).stat().st_size + 10_000 for file in sources_of(ours, step)))
 
+    def ours_of(steps: Sequence[Compile], weigh: Callable[[Compile], float], count: int) -> Total:
+        if options.whole:
+            return compile_whole(ours, our_graph, steps, jobs)
+        return estimate(ours, steps, weigh, count, jobs)
+
     stock_batched = [step for step in stock_steps if step.output in batched]
     stock_alone = [step for step in stock_steps if step.output not in batched]
     parts = {
         "ours": {
             "configure and generate": our_setup,
-            "precompiled headers": estimate(ours, headers, by_recipe, len(headers), jobs),
-            "batched files": estimate(ours, batches, by_size, samples, jobs),
-            "other files": estimate(ours, alone, by_recipe, samples, jobs),
+            "choose precompiled headers": rewriting,
+            "precompiled headers": ours_of(headers, by_recipe, len(headers)),
+            "batched files": ours_of(batches, by_size, samples),
+            "other files": ours_of(alone, by_recipe, samples),
         },
         "stock": {
             "configure and generate": stock_setup,
@@ -147,6 +179,7 @@ def measure(workspace: Workspace, scratch: Path, samples: int, emulated: int, jo
             "other files": estimate(stock, stock_alone, by_recipe, max(2, samples // 2), jobs),
         },
     }
+    emulated = options.emulated
     return summarise(parts, emulation_slowdown(workspace, stock, stock_batched, emulated, jobs) if emulated else None)
 
 
@@ -174,7 +207,19 @@ def run(options: argparse.Namespace, store: Store, scratch: Path) -> Figures:
         raise InputError("--emulated is a number of files.", "Give 0 or more.")
     wanted = torch_requirement(options.torch)
     lock = make_lock(load_target(options.target), wanted, store)
-    return measure(Workspace(lock, store), scratch, options.samples, options.emulated, options.jobs)
+    workspace, jobs = Workspace(lock, store), options.jobs
+    if options.whole and workspace.is_begun(lock.main):
+        raise InputError(
+            f"--whole measures a cold build, but the cache has begun one in {workspace.work_folder(lock.main)}.",
+            "Remove that folder, or set TORCHPORT_CACHE to another cache.",
+        )
+    build_needs(workspace, jobs)
+    print("Configuring both builds", file=sys.stderr)
+    stock = configure(workspace, scratch / "stock", jobs)
+    if not options.whole:
+        return measure(workspace, configure(workspace, scratch / "ours", jobs), stock, options)
+    with workspace.configured(lock.main, jobs) as ours:
+        return measure(workspace, ours, stock, options)
 
 
 def describe(figures: Figures) -> str:
@@ -188,6 +233,7 @@ def describe(figures: Figures) -> str:
 def main() -> int:
     parser = make_parser(__doc__, samples=8)
     parser.add_argument("--emulated", type=int, default=0, metavar="N", help="files to compile under QEMU too")
+    parser.add_argument("--whole", action="store_true", help="sample only the stock build, and compile all of ours")
     return report(parser, run, describe)
 
 

@@ -60,7 +60,10 @@ def main() -> None:
     torch.set_num_threads(int(sys.argv[1]))
     torch.manual_seed(0)
     prepared: Dict[str, Work] = {}
-    print(*(name for name in CASES if find_spec("torchvision") or not name.startswith(("resnet", "mobilenet"))), flush=True)
+    print(
+        *(name for name in CASES if find_spec("torchvision") or not name.startswith(("resnet", "mobilenet"))),
+        flush=True,
+    )
     for name in map(str.strip, sys.stdin):
         if name not in prepared:
             prepared[name] = CASES[name](torch)
