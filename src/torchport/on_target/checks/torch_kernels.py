@@ -77,6 +77,25 @@ def check_depthwise_convolutions_of_mobile_networks() -> None:
         _assert_near(functional.conv2d(picture, weight, bias, *rest), exact, (picture.shape, weight.shape, rest))
 
 
+def check_depthwise_convolutions_with_rows_of_each_length() -> None:
+    weight = numbers(4, 1, 3, 3, seed=1)
+    for width, stride, dilation in itertools.product((*range(1, 20), 70), (1, 2, 3), (1, 2)):
+        picture, rest = numbers(2, 2, 3, width), (None, stride, dilation, dilation, 2)
+        exact = functional.conv2d(picture.double(), weight.double(), *rest)
+        _assert_near(functional.conv2d(picture, weight, *rest), exact, (width, stride, dilation))
+
+
+def check_products_with_one_row_or_column_ignore_what_their_output_held() -> None:
+    """OpenBLAS gives these to other kernels, which must not scale a NaN by zero."""
+    for dtype, size, turned in itertools.product((torch.float32, torch.float64), (3, 70, 301), (False, True)):
+        square = (numbers(size, size).t() if turned else numbers(size, size)).to(dtype)
+        row = numbers(size, 2, seed=1).to(dtype)[:, :1].t()
+        for left, right in ((row, square), (row.contiguous(), square), (square, row.t())):
+            exact = (left.double()[:, :, None] * right.double()).sum(1)
+            ours = torch.mm(left, right, out=torch.full(exact.shape, math.nan, dtype=dtype))
+            _assert_near(ours, exact, (dtype, left.shape, left.stride(), right.stride()))
+
+
 def check_convolutions_of_views_and_of_one_dimension() -> None:
     for groups in (1, 8):
         signal, weight = numbers(2, 8, 600)[:, :, ::2], numbers(8, 8 // groups, 10, seed=1)[:, :, ::2]
