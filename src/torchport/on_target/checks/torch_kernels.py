@@ -49,6 +49,7 @@ def check_convolutions_that_end_in_each_size_of_tile() -> None:
 def check_the_gradients_of_convolutions() -> None:
     choose = random.Random(0).choice
     cases: List[Any] = [(1, 3, 7, [3, 3], 1, 1, 1, [40, 41]), (1, 2, 270, [1, 1], 2, 0, 1, [7, 8])]
+    cases += [(3, 2, 5, [3, 2], 2, 1, 1, [23, 27]), (2, 1, 1, [3, 3], 1, 1, 1, [11, 13])]
     for _ in range(40):
         kernel, stride, padding, dilation = (
             [choose(each), choose(each)] for each in ([1, 2, 3], [1, 2, 3], [0, 1, 4], [1, 1, 2])
