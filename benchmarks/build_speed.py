@@ -4,8 +4,9 @@
 
 Both sides are configured afresh, with the same options and targets. Configuring, generating code, and choosing and
 precompiling headers are measured in full. Compiles are sampled, each with a chance in proportion to its
-expected cost, and batches are taken whole. Linking is left out of both.
-With --whole, every file of torchport's side is compiled, and `torchport build` can go on from there.
+expected cost, and batches are taken whole. The two sides' compiles are shuffled together, so that a slow
+spell of the machine slows both. Linking is left out of both.
+With --whole, every file of torchport's side is compiled.
 With --emulated, some files are also compiled by the target's own GCC under QEMU.
 """
 
@@ -48,22 +49,17 @@ class Total:
     measured: int = 0
 
 
-def configure(workspace: Workspace, work: Path, jobs: int) -> Job:
-    """The folder's name says which compiler it is for."""
+def prepare(workspace: Workspace, work: Path, jobs: int) -> tuple[Job, Total]:
+    """Configures and generates code. The folder's name says which compiler it is for."""
     job = workspace.job_in(workspace.lock.main, work, jobs)
     if work.name == "stock":
         write_gcc(job.toolchain, workspace.store, job.cc.parent)
     prepare_source(job, workspace.store)
     run_hook(job, "before_configure")
     cmake.configure(job)
-    return job
-
-
-def generate(job: Job) -> Total:
-    """Runs the generators of code. The total includes configuring."""
     listing = process.output_of(["ninja", "-t", "commands", *job.recipe.targets], env=job.environment(), cwd=job.binary)
     generators = [line for line in listing.splitlines() if line.startswith("cd ")]
-    return Total(job.log.cpu_s + sum(cost_of(job, ["sh", "-c", line]).cpu_s for line in generators))
+    return job, Total(job.log.cpu_s + sum(cost_of(job, ["sh", "-c", line]).cpu_s for line in generators))
 
 
 def cpu_so_far() -> float:
@@ -73,17 +69,10 @@ def cpu_so_far() -> float:
 
 def rewrite_graph(job: Job) -> tuple[str, Total]:
     """Only torchport does this, and it preprocesses files to choose their precompiled headers."""
-    # Ninja does not know that `generate` has already run the generators, and counted them.
+    # Ninja does not know that `prepare` has already run the generators, and counted them.
     generate_headers(job, read_graph(job.binary / "build.ninja").compiles_for(job.recipe.targets))
     before = cpu_so_far()
     return write_fast_graph(job), Total(cpu_so_far() - before)
-
-
-def compile_whole(job: Job, graph: str, steps: Sequence[Compile], jobs: int) -> Total:
-    print(f"Compiling all {len(steps)} for torchport", file=sys.stderr)
-    outputs = [step.output for step in steps]
-    seconds = cost_of(job, ["ninja", "-f", graph, "-j", str(jobs), *outputs]).cpu_s if steps else 0
-    return Total(seconds, 0, len(steps), len(steps))
 
 
 def compile_seconds(job: Job, step: Compile) -> float:
@@ -104,19 +93,34 @@ def draw(weights: Sequence[float], count: int) -> list[int]:
     return chosen
 
 
-def estimate(job: Job, steps: Sequence[Compile], weigh: Callable[[Compile], float], count: int, jobs: int) -> Total:
-    """The Hansen-Hurwitz estimate, which is unbiased however poor the weights are."""
-    steps = sorted(steps, key=lambda step: (weigh(step), step.output))
-    weights = [weigh(step) for step in steps]
-    chosen = list(range(len(steps))) if count >= len(steps) else draw(weights, count)
-    distinct = sorted(set(chosen))
-    print(f"Compiling {len(distinct)} of {len(steps)} for {job.work.name}", file=sys.stderr)
-    seconds = process.in_parallel(lambda index: compile_seconds(job, steps[index]), distinct, jobs)
-    times = dict(zip(distinct, seconds, strict=True))
-    if count >= len(steps):
-        return Total(sum(times.values()), 0, len(steps), len(steps))
-    totals = [times[index] / weights[index] * sum(weights) for index in chosen]
-    return Total(statistics.mean(totals), statistics.stdev(totals) / math.sqrt(len(totals)), len(steps), len(distinct))
+class Sample:
+    """Some of one side's compiles, or all of them if `count` is enough."""
+
+    def __init__(self, job: Job, steps: Sequence[Compile], weigh: Callable[[Compile], float], count: int) -> None:
+        self._job = job
+        self._steps = sorted(steps, key=lambda step: (weigh(step), step.output))
+        self._weights = [weigh(step) for step in self._steps]
+        self._is_whole = count >= len(steps)
+        self.chosen = list(range(len(steps))) if self._is_whole else draw(self._weights, count)
+        self._seconds: dict[int, float] = {}
+
+    def compile(self, index: int) -> None:
+        self._seconds[index] = compile_seconds(self._job, self._steps[index])
+
+    def total(self) -> Total:
+        """The Hansen-Hurwitz estimate, which is unbiased however poor the weights are."""
+        counts = len(self._steps), len(self._seconds)
+        if self._is_whole:
+            return Total(sum(self._seconds.values()), 0, *counts)
+        totals = [self._seconds[index] / self._weights[index] * sum(self._weights) for index in self.chosen]
+        return Total(statistics.mean(totals), statistics.stdev(totals) / math.sqrt(len(totals)), *counts)
+
+
+def compile_shuffled(samples: Sequence[Sample], jobs: int) -> None:
+    tasks = [(sample, index) for sample in samples for index in sorted(set(sample.chosen))]
+    random.Random(SEED).shuffle(tasks)
+    print(f"Compiling {len(tasks)} files", file=sys.stderr)
+    process.in_parallel(lambda task: task[0].compile(task[1]), tasks, jobs)
 
 
 def emulation_slowdown(workspace: Workspace, stock: Job, steps: Sequence[Compile], count: int, jobs: int) -> float:
@@ -129,10 +133,12 @@ def emulation_slowdown(workspace: Workspace, stock: Job, steps: Sequence[Compile
     return sum(process.in_parallel(lambda step: compile_seconds(stock, step), chosen, jobs)) / crossed
 
 
-def measure(workspace: Workspace, ours: Job, stock: Job, options: argparse.Namespace) -> Figures:
+def measure(workspace: Workspace, scratch: Path, options: argparse.Namespace) -> Figures:
     samples, jobs = options.samples, options.jobs
-    print("Generating code for both builds", file=sys.stderr)
-    our_setup, stock_setup = process.in_parallel(generate, (ours, stock), jobs)
+    build_needs(workspace, jobs)
+    print("Configuring both builds, and generating code", file=sys.stderr)
+    sides = process.in_parallel(lambda name: prepare(workspace, scratch / name, jobs), ("ours", "stock"), jobs)
+    (ours, our_setup), (stock, stock_setup) = sides
     our_graph, rewriting = rewrite_graph(ours)
 
     targets = ours.recipe.targets
@@ -151,32 +157,34 @@ def measure(workspace: Workspace, ours: Job, stock: Job, options: argparse.Names
         """The recipe knows only a batch's group. Within one, the time grows more slowly than the text."""
         return by_recipe(step) * math.sqrt(sum(Path(file).stat().st_size + 10_000 for file in sources_of(ours, step)))
 
-    def ours_of(steps: Sequence[Compile], weigh: Callable[[Compile], float], count: int) -> Total:
-        if options.whole:
-            return compile_whole(ours, our_graph, steps, jobs)
-        return estimate(ours, steps, weigh, count, jobs)
+    def by_own_size(step: Compile) -> float:
+        return by_recipe(step) * (Path(step.source).stat().st_size + 50_000)
 
     stock_batched = [step for step in stock_steps if step.output in batched]
     stock_alone = [step for step in stock_steps if step.output not in batched]
+    our_count = len(our_steps) if options.whole else samples
+    precompiled = Sample(ours, headers, by_recipe, len(headers))
+    our_samples = {
+        "batched files": Sample(ours, batches, by_size, our_count),
+        "other files": Sample(ours, alone, by_recipe, our_count),
+    }
+    stock_samples = {
+        "batched files": Sample(stock, stock_batched, by_own_size, 2 * samples),
+        # These take the longest to sample, and vary the least.
+        "other files": Sample(stock, stock_alone, by_recipe, max(2, samples // 2)),
+    }
+    compile_shuffled([precompiled], jobs)
+    compile_shuffled([*our_samples.values(), *stock_samples.values()], jobs)
     parts = {
         "ours": {
             "configure and generate": our_setup,
             "choose precompiled headers": rewriting,
-            "precompiled headers": ours_of(headers, by_recipe, len(headers)),
-            "batched files": ours_of(batches, by_size, samples),
-            "other files": ours_of(alone, by_recipe, samples),
+            "precompiled headers": precompiled.total(),
+            **{name: sample.total() for name, sample in our_samples.items()},
         },
         "stock": {
             "configure and generate": stock_setup,
-            "batched files": estimate(
-                stock,
-                stock_batched,
-                lambda step: by_recipe(step) * (Path(step.source).stat().st_size + 50_000),
-                2 * samples,
-                jobs,
-            ),
-            # These take the longest to sample, and vary the least.
-            "other files": estimate(stock, stock_alone, by_recipe, max(2, samples // 2), jobs),
+            **{name: sample.total() for name, sample in stock_samples.items()},
         },
     }
     emulated = options.emulated
@@ -207,19 +215,7 @@ def run(options: argparse.Namespace, store: Store, scratch: Path) -> Figures:
         raise InputError("--emulated is a number of files.", "Give 0 or more.")
     wanted = torch_requirement(options.torch)
     lock = make_lock(load_target(options.target), wanted, store)
-    workspace, jobs = Workspace(lock, store), options.jobs
-    if options.whole and workspace.is_begun(lock.main):
-        raise InputError(
-            f"--whole measures a cold build, but the cache has begun one in {workspace.work_folder(lock.main)}.",
-            "Remove that folder, or set TORCHPORT_CACHE to another cache.",
-        )
-    build_needs(workspace, jobs)
-    print("Configuring both builds", file=sys.stderr)
-    stock = configure(workspace, scratch / "stock", jobs)
-    if not options.whole:
-        return measure(workspace, configure(workspace, scratch / "ours", jobs), stock, options)
-    with workspace.configured(lock.main, jobs) as ours:
-        return measure(workspace, ours, stock, options)
+    return measure(Workspace(lock, store), scratch, options)
 
 
 def describe(figures: Figures) -> str:
