@@ -31,7 +31,7 @@ from torchport.compiling.source_tree import prepare_source
 from torchport.compiling.unity.apply import LONE_FOLDER, write_fast_graph
 from torchport.compiling.unity.scan import generate_headers
 from torchport.compiling.workspace import Workspace, run_hook
-from torchport.errors import InputError
+from torchport.errors import BuildError, InputError
 from torchport.repositories.store import Store
 from torchport.resolve.builds.locking import make_lock
 from torchport.resolve.builds.recipes import torch_requirement
@@ -47,6 +47,7 @@ class Total:
     """One standard error."""
     jobs: int = 0
     measured: int = 0
+    failed: int = 0
 
 
 def prepare(workspace: Workspace, work: Path, jobs: int) -> tuple[Job, Total]:
@@ -94,7 +95,10 @@ def draw(weights: Sequence[float], count: int) -> list[int]:
 
 
 class Sample:
-    """Some of one side's compiles, or all of them if `count` is enough."""
+    """Some of one side's compiles, or all of them if `count` is enough.
+
+    GCC 10 cannot compile some of XNNPACK for ARMv7. Such a file counts as no time, which favours the stock build.
+    """
 
     def __init__(self, job: Job, steps: Sequence[Compile], weigh: Callable[[Compile], float], count: int) -> None:
         self._job = job
@@ -103,13 +107,22 @@ class Sample:
         self._is_whole = count >= len(steps)
         self.chosen = list(range(len(steps))) if self._is_whole else draw(self._weights, count)
         self._seconds: dict[int, float] = {}
+        self._failed: list[int] = []
 
     def compile(self, index: int) -> None:
-        self._seconds[index] = compile_seconds(self._job, self._steps[index])
+        step = self._steps[index]
+        try:
+            self._seconds[index] = compile_seconds(self._job, step)
+        except BuildError:
+            if self._job.work.name != "stock":
+                raise
+            print(f"GCC cannot compile {Path(step.source).name}, so it counts as no time", file=sys.stderr)
+            self._seconds[index] = 0
+            self._failed.append(index)
 
     def total(self) -> Total:
         """The Hansen-Hurwitz estimate, which is unbiased however poor the weights are."""
-        counts = len(self._steps), len(self._seconds)
+        counts = len(self._steps), len(self._seconds), len(self._failed)
         if self._is_whole:
             return Total(sum(self._seconds.values()), 0, *counts)
         totals = [self._seconds[index] / self._weights[index] * sum(self._weights) for index in self.chosen]
