@@ -109,6 +109,20 @@ def test_a_stack_suits_the_targets_python_and_the_one_that_tests_it(board, syste
     assert set(stack.install) <= set(delivered(stack))
 
 
+@pytest.mark.parametrize("python", ["3.10", "3.11", "3.12", "3.13"])
+@pytest.mark.parametrize(
+    "board", ["raspberry-pi-zero", "pynq-z2", "zcu104", "power8", "visionfive-2", "z13", "z14", "x86-64-v1"]
+)
+def test_every_architecture_has_a_build_for_every_current_python(board, python):
+    system = "raspberry-pi-os-13" if board == "raspberry-pi-zero" else "debian-13"
+    assert delivered(stack_for(load_target(f"{board}:{system}", python=python), "torch"))["torch"] == "2.6.0"
+
+
+def test_a_build_that_could_not_be_tested_names_the_recipe_in_the_way():
+    with pytest.raises(torchport.InputError, match=r"Python 3\.9 has numpy-2\.0\.2, which supports none"):
+        stack_for(load_target("visionfive-2:debian-13", python="3.9"), "torch")
+
+
 def test_an_old_image_hears_what_newer_ones_would_give():
     plan = torchport.plan("pynq-z2:pynq-2.6")
     assert "cp36" in plan.instructions

@@ -43,12 +43,14 @@ def stack_for(target: Target, wanted: str, extras: Sequence[Recipe] = (), *, fus
     main = next(recipe for recipe in recipes if recipe.name == Requirement(wanted).name)
     if cuda:
         recipes[recipes.index(main)] = _with_nvidia_wheels(main, cuda)
-    usable = [each for each in debians_like(target) if all(supports(recipe, each.python) for recipe in recipes)]
-    if not usable:
-        raise InputError(
-            f"Debian has no Python for {target.arch} that {main.label} supports, so it could not be tested.",
-            "`torchport plan` says what else would work.",
-        )
+    usable = debians_like(target)
+    for recipe in (main, *recipes):
+        if not (usable := [each for each in usable if supports(recipe, each.python)]):
+            raise InputError(
+                f"A build for Python {python} has {recipe.label}, which supports none of Debian's Pythons for "
+                f"{target.arch}, so it could not be tested.",
+                "Try a newer --python. `torchport plan` says what else would work.",
+            )
     debian, runs = _nearest_python(usable, target)
     companions = [Requirement(text).name for text in main.companions]
     names = dict.fromkeys((main.name, *companions, *(extra.name for extra in extras)))
