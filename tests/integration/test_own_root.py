@@ -9,7 +9,7 @@ from types import SimpleNamespace
 
 import pytest
 from disk_images import VENV, bare_machine, write_image, write_root
-from helpers import TARGET, assert_clear_error
+from helpers import OFFLINE, TARGET, assert_clear_error
 from small_wheels import checks_that, pure_wheel
 
 PYNQ = f'board = "pynq-z2"\nsystem = "pynq-3.0"\npython = "3.9"\nnumpy = "1.21.5"\nvenv = "/{VENV}"\n'
@@ -50,6 +50,17 @@ def test_a_build_is_tested_in_the_image(tiny, own, tmp_path):
     report = json.loads(result.stdout)
     assert (report["reached"], report["not_run"], report["findings"]) == ("tested", None, [])
     assert report["tests"]["ran_on"] == "qemu-arm -cpu cortex-a9, in sd card.img"
+
+
+def test_a_build_in_the_image_does_not_download_the_locks_own_test_system(tiny, own, tmp_path):
+    lock = json.loads((tiny.out / "torchport.lock").read_text())
+    lock["testbed"]["root"].append({"origin": "debian", "path": "pool/main/g/gone/gone_1_all.deb", "sha256": "0" * 64})
+    (tmp_path / "old.lock").write_text(json.dumps(lock))
+    words = ["build", "--lock", tmp_path / "old.lock", "--out", tmp_path / "out"]
+    for needs_it in ([], ["--root", own.image, "--fetch-only"]):
+        assert_clear_error(tiny.run(*words, *needs_it, env=OFFLINE), 3, "gone_1_all.deb")
+    result = tiny.run(*words, "--root", own.image, "--preflight", env=OFFLINE)
+    assert result.returncode == 0, result.stderr
 
 
 @pytest.mark.parametrize("kind", ["image", "archive", "folder"])

@@ -21,13 +21,15 @@ from torchport.testing.machine import ON_TARGET, Machine
 from torchport.testing.suites import CheckResult
 
 
-def fetch(lock: Lock, store: Store) -> None:
+def fetch(lock: Lock, store: Store, test_system: bool = True) -> None:
+    """Leaves out the lock's own `test_system` if asked to, unless an SDK's example has to run in it."""
     # Sources first: they are the likeliest to have gone.
     for source in (each for locked in lock.recipes for each in locked.recipe.sources):
         store.fetch(source.places)
     testbed = lock.testbed
     groups = [lock.wheels, lock.sysroot, lock.python.headers, lock.tools, lock.sdk.host_packages if lock.sdk else ()]
-    groups += [testbed.root, testbed.python, testbed.wheels, testbed.emulator, testbed.sandbox]
+    groups += [testbed.emulator, testbed.sandbox]
+    groups += [testbed.root, testbed.python, testbed.wheels] if test_system or lock.sdk else []
     groups += [lock.cuda.host_compiler, lock.cuda.nvidia_files] if lock.cuda else []
     groups += [packages for locked in lock.recipes for packages in (locked.system_packages, locked.host_packages)]
     store.fetch_all([artifact for artifacts in groups for artifact in artifacts])

@@ -146,9 +146,11 @@ def build(
         tell(Note(preflight.describe(estimate, resumes=any(map(workspace.is_begun, pending)))))
         preflight.check_disk(store.root, preflight.disk_still_needed(workspace, pending))
     require_licence(locked.cuda, store, accept_nvidia_licence)
-    neighbour = stand_in.lock_of(locked)
+    # A cache that is filled for later must serve the lock without the user's root too.
+    in_own_root = root is not None and stop_after != "fetched"
+    neighbour = None if in_own_root else stand_in.lock_of(locked)
     for each_lock in filter(None, (locked, neighbour)):
-        preflight.fetch(each_lock, store)
+        preflight.fetch(each_lock, store, test_system=not in_own_root)
     if stop_after == "fetched":
         return folder.record_progress(report)
 
@@ -182,7 +184,7 @@ def build(
     folder.record_progress(report)
 
     others = [*check_all_instructions(workspace), *(each for sdk in archives for each in try_example(sdk, store))]
-    if neighbour is None or root:
+    if neighbour is None:
         results = [*check_gpu_code(workspace), *_check(machine, delivered, workspace, estimate.jobs), *others]
         tests = checks.summarise(machine, results)
         return folder.record(replace(report, reached="tested", isolated=machine.isolated, tests=tests))
