@@ -9,6 +9,7 @@ import subprocess
 import sys
 import sysconfig
 import tempfile
+import threading
 import unittest
 from typing import Any, Callable, Dict, List
 
@@ -275,6 +276,46 @@ def check_the_profiler_keeps_the_names_of_freed_code() -> None:
         names.add(call.name)
     # PyTorch knows code by its address, so the later functions may be counted as the first.
     assert "passing_0(1): fleeting_0" in names, sorted(names)[:20]
+
+
+MAY_END = threading.Event()
+
+
+def end_when_allowed(fails: bool) -> None:
+    MAY_END.wait()
+    if fails:
+        raise ValueError("as asked")
+
+
+def held_task(fails: bool) -> int:
+    end_when_allowed(fails)
+    return 1
+
+
+def fork_held_task(fails: bool) -> torch.futures.Future[int]:
+    return torch.jit.fork(held_task, fails)
+
+
+def check_the_profiler_sees_a_forked_task_end() -> None:
+    torch.jit.ignore(end_when_allowed)
+    fork = torch.jit.script(fork_held_task)
+    for fails in (False, True):
+        MAY_END.clear()
+        stopped = threading.Event()
+        try:
+            with torch.autograd.profiler.profile(use_kineto=torch.autograd.kineto_available()) as profile:
+                future = fork(fails)
+                # This holds the task's thread from the moment that its future is complete.
+                future.add_done_callback(lambda _, stopped=stopped: stopped.wait())
+                MAY_END.set()
+                if fails:
+                    expect.assertRaisesRegex(RuntimeError, "as asked", future.wait)
+                else:
+                    future.wait()
+        finally:
+            stopped.set()
+        ends = [each.end_thread_id() for each in profile.kineto_results.events() if each.name() == "<forked function>"]
+        assert len(ends) == 1 and ends[0], (fails, ends)
 
 
 def check_the_cpu_fuser_looks_for_gcc() -> None:
